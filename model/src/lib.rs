@@ -1,0 +1,1 @@
+//! Patterns, runs, summaries and configuration of infercanary, without I/O.

@@ -1,0 +1,1 @@
+//! One run of infercanary: pacing, prompts, streaming, server and GPU sampling.

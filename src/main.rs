@@ -1,0 +1,3 @@
+//! The `infercanary` command.
+
+fn main() {}
