@@ -14,7 +14,7 @@ from_path() {
   local found
   found=$(command -v "$2") || return 1
   [[ $("$found" "${4:---version}" 2>&1) =~ $3 ]] || return 1
-  ln -sfn "$(realpath "$found")" "$tools/bin/$1"
+  ln -sfn "$(realpath --no-symlinks "$found")" "$tools/bin/$1"
 }
 
 # debian_unpack SUITE PACKAGE: unpack a signed Debian package into $scratch/SUITE.
