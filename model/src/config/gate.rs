@@ -1,0 +1,89 @@
+//! The gate's settings.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Http, Share, check_wait};
+use crate::cell::Measure;
+
+/// How the gate judges.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Gate {
+    /// Changes to the default tolerances. Of several that match a cell, the last wins.
+    pub tolerances: Vec<Tolerance>,
+    /// The most pairs that one command measures.
+    pub max_pairs: usize,
+    /// How long one command may go on measuring.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub time_limit: Duration,
+    /// A baseline run that is older than this is not used.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub max_age: Duration,
+}
+
+impl Default for Gate {
+    fn default() -> Self {
+        Self {
+            tolerances: Vec::new(),
+            max_pairs: 10,
+            time_limit: Duration::from_secs(3 * 3_600),
+            max_age: Duration::from_secs(7 * 86_400),
+        }
+    }
+}
+
+impl Gate {
+    pub(super) fn check(&self) -> Result<(), String> {
+        if !(3..=100).contains(&self.max_pairs) {
+            return Err("`max_pairs` must be from 3 to 100".into());
+        }
+        check_wait("time_limit", self.time_limit)?;
+        check_wait("max_age", self.max_age)
+    }
+}
+
+/// How much worse some cells may get. A key that is left out matches all.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tolerance {
+    /// The cells' pattern.
+    pub pattern: Option<String>,
+    /// The cells' shape.
+    pub shape: Option<String>,
+    /// `delivery`, or a metric and a percentile such as `ttft_p95`.
+    #[schemars(with = "Option<String>")]
+    pub measure: Option<Measure>,
+    /// A smaller change is never a regression.
+    pub tolerance: Option<Share>,
+    /// A pass must rule out a change this large.
+    pub budget: Option<Share>,
+    /// Show the cells but do not judge them.
+    pub ignore: bool,
+}
+
+/// How the gate reaches Prometheus or a compatible store.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Prometheus {
+    /// Credentials, TLS and tenant headers.
+    pub http: Http,
+    /// Labels that the exporter's series must have, such as `cluster: eu-1`.
+    pub matchers: BTreeMap<String, String>,
+}
+
+impl Prometheus {
+    pub(super) fn check(&self) -> Result<(), String> {
+        let is_label = |name: &str| {
+            name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        match self.matchers.keys().find(|name| !is_label(name)) {
+            Some(name) => Err(format!("`{name}` in `matchers` is not a label name")),
+            None => self.http.check(),
+        }
+    }
+}

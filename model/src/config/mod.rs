@@ -1,0 +1,208 @@
+//! The one YAML file that serves every command.
+
+mod gate;
+mod http;
+mod objective;
+mod patterns;
+mod target;
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use self::{
+    gate::{Gate, Prometheus, Tolerance},
+    http::{Address, BasicAuth, Http, Secret},
+    objective::{Objective, Share},
+    patterns::ReadFile,
+    target::{Api, GpuSource, Replicas, Sleeps, Target},
+};
+use crate::{
+    builtin::{self, Size},
+    limits,
+    pattern::Pattern,
+};
+
+/// What is wrong with a config, and where.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+/// The settings of infercanary. Unknown keys are errors.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// How often Prometheus scrapes the exporter. A run's summary stays up for two intervals.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub scrape_interval: Duration,
+    /// How late the client may be before a request's timings are not the server's.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub max_lag: Duration,
+    /// The servers to measure.
+    pub targets: Vec<Target>,
+    /// The traffic to send. The default is the four built-in patterns.
+    patterns: Vec<patterns::Entry>,
+    /// Absolute limits, for goodput, alerts and the gate.
+    pub objectives: Vec<Objective>,
+    /// How the gate judges.
+    pub gate: Gate,
+    /// How the gate reaches Prometheus.
+    pub prometheus: Prometheus,
+    /// The token that lets a gate lease on-demand targets. Without one, the control endpoint is off.
+    pub control_token: Option<Secret>,
+    #[serde(skip)]
+    gentle: Vec<Pattern>,
+    #[serde(skip)]
+    demanding: Vec<Pattern>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            scrape_interval: Duration::from_secs(15),
+            max_lag: Duration::from_millis(100),
+            targets: Vec::new(),
+            patterns: Vec::new(),
+            objectives: Vec::new(),
+            gate: Gate::default(),
+            prometheus: Prometheus::default(),
+            control_token: None,
+            gentle: builtin::all(Size::Gentle),
+            demanding: builtin::all(Size::Demanding),
+        }
+    }
+}
+
+impl Config {
+    /// Parses and checks a config. Paths in it count from `folder`, and `read` fetches traces and prompts.
+    pub fn parse(yaml: &str, folder: &Path, read: ReadFile<'_>) -> Result<Self, Error> {
+        // A snippet of the file could hold a header's secret.
+        let options = serde_saphyr::options! { with_snippet: false };
+        let parsed: Option<Self> =
+            serde_saphyr::from_str_with_options(yaml, options).map_err(|error| Error(error.to_string()))?;
+        let mut config = parsed.unwrap_or_default();
+        if !config.patterns.is_empty() {
+            let read = |path: &Path| read(&folder.join(path));
+            (config.gentle, config.demanding) = patterns::resolve(&config.patterns, &read).map_err(Error)?;
+        }
+        for path in config.paths() {
+            *path = folder.join(&*path);
+        }
+        config.check()?;
+        Ok(config)
+    }
+
+    /// A config that needs no other file.
+    pub fn from_yaml(yaml: &str) -> Result<Self, Error> {
+        Self::parse(yaml, Path::new(""), &|path| Err(format!("cannot read {} here", path.display())))
+    }
+
+    /// The JSON Schema of the file.
+    pub fn schema() -> serde_json::Value {
+        schemars::schema_for!(Self).to_value()
+    }
+
+    /// The patterns of a target's round, at its size and scale.
+    pub fn patterns_for(&self, target: &Target) -> Vec<Pattern> {
+        let wanted = |pattern: &&Pattern| target.patterns.is_empty() || target.patterns.contains(&pattern.name);
+        self.sized(target.size()).iter().filter(wanted).map(|pattern| pattern.clone().scaled(target.scale)).collect()
+    }
+
+    fn sized(&self, size: Size) -> &[Pattern] {
+        match size {
+            Size::Gentle => &self.gentle,
+            Size::Demanding => &self.demanding,
+        }
+    }
+
+    fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let blocks = self.targets.iter_mut().map(|target| &mut target.http).chain([&mut self.prometheus.http]);
+        blocks.flat_map(Http::paths).chain(self.control_token.as_mut().and_then(Secret::path))
+    }
+
+    /// Says what is wrong, also after a command has added or changed targets.
+    pub fn check(&self) -> Result<(), Error> {
+        self.first_fault().map_err(Error)
+    }
+
+    fn first_fault(&self) -> Result<(), String> {
+        check_wait("scrape_interval", self.scrape_interval)?;
+        check_wait("max_lag", self.max_lag)?;
+        check_names("target", self.targets.iter().map(|target| &target.name), limits::TARGETS)?;
+        let mut shapes = 0;
+        for target in &self.targets {
+            shapes += self.check_target(target).map_err(|cause| format!("target `{}`: {cause}", target.name))?;
+        }
+        if shapes > limits::TOTAL_SHAPES {
+            return Err(format!("the targets have {shapes} shapes in all; the limit is {}", limits::TOTAL_SHAPES));
+        }
+        if self.objectives.len() > limits::OBJECTIVES {
+            return Err(format!("there are more than {} objectives", limits::OBJECTIVES));
+        }
+        for objective in &self.objectives {
+            let checked = objective.check().and_then(|()| self.check_scope(&objective.pattern, &objective.shape));
+            checked.map_err(|cause| format!("objective for `{}`: {cause}", objective.measure))?;
+        }
+        for tolerance in &self.gate.tolerances {
+            self.check_scope(&tolerance.pattern, &tolerance.shape).map_err(|cause| format!("gate.tolerances: {cause}"))?;
+        }
+        self.gate.check().map_err(|cause| format!("gate: {cause}"))?;
+        self.prometheus.check().map_err(|cause| format!("prometheus: {cause}"))
+    }
+
+    /// Returns the target's number of shapes.
+    fn check_target(&self, target: &Target) -> Result<usize, String> {
+        target.check()?;
+        target.patterns.iter().try_for_each(|name| self.check_scope(&Some(name.clone()), &None))?;
+        let patterns = self.patterns_for(target);
+        for pattern in &patterns {
+            pattern.check().map_err(|cause| format!("pattern `{}` at scale {}: {cause}", pattern.name, target.scale))?;
+        }
+        Ok(patterns.iter().map(|pattern| pattern.shapes.len()).sum())
+    }
+
+    /// A rule for a pattern or shape that does not exist would silently check nothing.
+    fn check_scope(&self, pattern: &Option<String>, shape: &Option<String>) -> Result<(), String> {
+        let mut patterns = self.demanding.iter().filter(|known| pattern.as_ref().is_none_or(|name| *name == known.name)).peekable();
+        if let (Some(name), None) = (pattern, patterns.peek()) {
+            let known: Vec<_> = self.demanding.iter().map(|known| known.name.as_str()).collect();
+            return Err(format!("there is no pattern `{name}`; the patterns are {}", known.join(", ")));
+        }
+        match shape {
+            Some(name) if !patterns.flat_map(|known| &known.shapes).any(|known| known.name == *name) => {
+                Err(format!("there is no shape `{name}`"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn check_wait(key: &str, wait: Duration) -> Result<(), String> {
+    if wait.is_zero() || wait > limits::DURATION {
+        return Err(format!("`{key}` must be above 0 and at most a year"));
+    }
+    Ok(())
+}
+
+fn check_names<'a>(kind: &str, names: impl Iterator<Item = &'a String>, most: usize) -> Result<(), String> {
+    let mut seen = HashSet::new();
+    for name in names {
+        if name.trim().is_empty() || name.chars().count() > limits::NAME_CHARS || name.contains(char::is_control) {
+            return Err(format!("the {kind} name {name:?} must be 1 to {} printable characters", limits::NAME_CHARS));
+        }
+        if !seen.insert(name) {
+            return Err(format!("two {kind}s are named `{name}`; give each its own name"));
+        }
+        if seen.len() > most {
+            return Err(format!("there are more than {most} {kind}s"));
+        }
+    }
+    Ok(())
+}

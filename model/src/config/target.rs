@@ -1,0 +1,243 @@
+//! One served model at one URL.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use url::Url;
+
+use super::{Address, Http, check_wait};
+use crate::{builtin::Size, limits, named_enum, pattern::Pattern};
+
+/// Tokens a day for a shared target. The gentle patterns every ten minutes need about 36 million.
+const SHARED_BUDGET: u64 = 50_000_000;
+
+named_enum! {
+    /// The endpoint that a target is asked through.
+    #[derive(Default)]
+    Api {
+        /// `/v1/chat/completions`.
+        #[default] Chat = "chat",
+        /// `/v1/completions`.
+        Completions = "completions",
+    }
+}
+
+/// Where the server's own metrics are read, if not at the target's `/metrics`.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Replicas {
+    /// The metrics URL of each replica.
+    Urls(Vec<Address>),
+    /// A metrics URL whose host name has an address for each replica, such as a headless service.
+    Dns(Address),
+}
+
+/// Where a target's GPUs are read. With no `url`, they are on this machine.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct GpuSource {
+    /// The metrics URL of an infercanary exporter or a dcgm-exporter on the GPUs' host.
+    pub url: Option<Address>,
+    /// The devices' indexes or UUIDs. The default is all.
+    #[schemars(with = "Vec<serde_json::Value>")]
+    pub devices: Vec<String>,
+}
+
+/// A target that scales to zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Sleeps {
+    /// How long it must be left alone to fall asleep.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub after: Duration,
+    /// How long a cold start may take.
+    #[serde(with = "humantime_serde", default = "Sleeps::default_timeout")]
+    #[schemars(with = "String")]
+    pub timeout: Duration,
+}
+
+impl Sleeps {
+    fn default_timeout() -> Duration {
+        Duration::from_secs(600)
+    }
+}
+
+/// One served model at one URL.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Target {
+    /// Its label.
+    pub name: String,
+    /// Its address, with or without `/v1`.
+    pub url: Address,
+    /// The default is the only model that the server lists.
+    pub model: Option<String>,
+    /// The endpoint to use.
+    #[serde(default)]
+    pub api: Api,
+    /// What is deployed there. The default is the server's own version.
+    pub revision: Option<String>,
+    /// A page whose text is the revision, read before and after every run.
+    pub revision_url: Option<Address>,
+    /// No users share it, so it gets demanding patterns back to back and can be a gate's baseline.
+    #[serde(default)]
+    pub dedicated: bool,
+    /// It is measured only while a gate leases it.
+    #[serde(default)]
+    pub on_demand: bool,
+    /// Between the starts of rounds. The default is 10m, or 0s for a dedicated target.
+    #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
+    pub interval: Option<Duration>,
+    /// The size of the built-in patterns. The default is gentle, or demanding for a dedicated target.
+    pub size: Option<Size>,
+    /// Multiplies the rates and caps of its patterns.
+    #[serde(default = "Target::default_scale")]
+    pub scale: f64,
+    /// The names of its patterns. The default is all.
+    #[serde(default)]
+    pub patterns: Vec<String>,
+    /// The most tokens that the exporter sends and asks for in a day. The default is 50 million on a shared target.
+    pub token_budget: Option<u64>,
+    /// On a shared target, the exporter holds back while a replica has this many requests of others.
+    #[serde(default = "Target::default_busy_at")]
+    pub busy_at: f64,
+    /// It scales to zero.
+    pub sleeps: Option<Sleeps>,
+    /// Fields to add to each request. A null removes one of ours.
+    #[serde(default)]
+    pub extra_body: serde_json::Map<String, serde_json::Value>,
+    /// Credentials, TLS and transport.
+    #[serde(default)]
+    pub http: Http,
+    /// Where its replicas' metrics are read.
+    pub replicas: Option<Replicas>,
+    /// Where its GPUs are read. Without this, no GPU is credited to it.
+    pub gpus: Option<GpuSource>,
+    /// What it costs an hour, in any currency.
+    pub price_per_hour: Option<f64>,
+}
+
+impl Target {
+    /// A shared target with default settings.
+    pub fn new(name: &str, url: Address) -> Self {
+        Self {
+            name: name.into(),
+            url,
+            model: None,
+            api: Api::default(),
+            revision: None,
+            revision_url: None,
+            dedicated: false,
+            on_demand: false,
+            interval: None,
+            size: None,
+            scale: Self::default_scale(),
+            patterns: Vec::new(),
+            token_budget: None,
+            busy_at: Self::default_busy_at(),
+            sleeps: None,
+            extra_body: serde_json::Map::new(),
+            http: Http::default(),
+            replicas: None,
+            gpus: None,
+            price_per_hour: None,
+        }
+    }
+
+    fn default_scale() -> f64 {
+        1.0
+    }
+
+    fn default_busy_at() -> f64 {
+        10.0
+    }
+
+    /// Between the starts of rounds.
+    pub fn interval(&self) -> Duration {
+        self.interval.unwrap_or(Duration::from_secs(if self.dedicated { 0 } else { 600 }))
+    }
+
+    /// The size of its built-in patterns.
+    pub fn size(&self) -> Size {
+        self.size.unwrap_or(if self.dedicated { Size::Demanding } else { Size::Gentle })
+    }
+
+    /// The most tokens a day, if there is a limit.
+    pub fn token_budget(&self) -> Option<u64> {
+        self.token_budget.or((!self.dedicated).then_some(SHARED_BUDGET))
+    }
+
+    /// The workload fingerprint of a pattern on this target.
+    pub fn workload(&self, pattern: &Pattern) -> String {
+        pattern.fingerprint(&serde_json::json!([self.api, self.extra_body]).to_string())
+    }
+
+    /// The URL of a page beside the API, such as `metrics`.
+    pub fn page_url(&self, path: &str) -> Url {
+        let mut url = self.url.url();
+        let own = url.path().trim_end_matches('/');
+        // People paste the URL of an endpoint, too.
+        let own = ["/chat/completions", "/completions"].iter().find_map(|end| own.strip_suffix(end)).unwrap_or(own);
+        url.set_path(&format!("{}/{path}", own.strip_suffix("/v1").unwrap_or(own)));
+        url
+    }
+
+    /// The URL of an endpoint of the API, such as `models`.
+    pub fn api_url(&self, path: &str) -> Url {
+        self.page_url(&format!("v1/{path}"))
+    }
+
+    /// The same target with `{pr}` filled in wherever it stands.
+    pub fn for_pull_request(mut self, number: u64) -> Result<Self, String> {
+        for address in self.addresses() {
+            *address = address.for_pull_request(number)?;
+        }
+        Ok(self)
+    }
+
+    /// Whether any of its URLs holds `{pr}`.
+    pub fn needs_pull_request(&self) -> bool {
+        self.clone().addresses().any(|address| address.needs_pull_request())
+    }
+
+    fn addresses(&mut self) -> impl Iterator<Item = &mut Address> {
+        let replicas = match &mut self.replicas {
+            Some(Replicas::Urls(urls)) => urls.as_mut_slice(),
+            Some(Replicas::Dns(url)) => std::slice::from_mut(url),
+            None => &mut [],
+        };
+        let gpus = self.gpus.as_mut().and_then(|gpus| gpus.url.as_mut());
+        [&mut self.url].into_iter().chain(&mut self.revision_url).chain(replicas).chain(gpus)
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        let positive = |number: f64| number.is_finite() && number > 0.0;
+        let too_many = |urls: &[Address]| !(1..=limits::REPLICAS).contains(&urls.len());
+        let faults = [
+            (self.name.contains('@'), "its name cannot hold `@`, which the gate reads as TARGET@REVISION"),
+            (!positive(self.scale), "`scale` must be a positive number"),
+            (!positive(self.busy_at), "`busy_at` must be a positive number"),
+            (self.price_per_hour.is_some_and(|price| !positive(price)), "`price_per_hour` must be a positive number"),
+            (self.interval() > limits::DURATION, "`interval` must be at most a year"),
+            (self.revision.is_some() && self.revision_url.is_some(), "it takes `revision` or `revision_url`, not both"),
+            (self.on_demand && !self.dedicated, "an `on_demand` target must also have `dedicated: true`"),
+            (self.needs_pull_request() && !self.on_demand, "a URL with {pr} needs `on_demand: true`"),
+            (matches!(&self.replicas, Some(Replicas::Urls(urls)) if too_many(urls)), "`replicas` takes 1 to 64 URLs"),
+        ];
+        if let Some((_, fault)) = faults.iter().find(|(found, _)| *found) {
+            return Err((*fault).into());
+        }
+        let ours = ["model", "messages", "prompt", "stream", "max_tokens", "max_completion_tokens", "n"];
+        if let Some(key) = ours.iter().find(|key| self.extra_body.contains_key(**key)) {
+            return Err(format!("`extra_body` cannot set `{key}`, which the target and its shapes decide"));
+        }
+        if let Some(sleeps) = self.sleeps {
+            check_wait("sleeps.after", sleeps.after)?;
+            check_wait("sleeps.timeout", sleeps.timeout)?;
+        }
+        self.http.check()
+    }
+}

@@ -1,0 +1,70 @@
+//! When a canary must leave a shared server to its users.
+//!
+//! A queue is too late a signal: at a high sequence limit the harm comes from larger batches, long
+//! before anything waits. So the main signal is how many requests of others the server holds.
+
+use std::time::Duration;
+
+use crate::{server::ServerReading, statistics::total};
+
+/// Readings are averaged over about this long, so that one cluster of arrivals is not "busy".
+const SMOOTHING: Duration = Duration::from_secs(10);
+/// The most that one reading counts, however long ago the last one was.
+const MOST_WEIGHT: f64 = 0.7;
+/// How long the canary holds back after the last sign of a busy server.
+const PAUSE: Duration = Duration::from_secs(60);
+/// The least time between the requests of a trickle.
+const TRICKLE: Duration = Duration::from_secs(10);
+
+/// Decides which due requests are sent. Times count from any one moment.
+#[derive(Clone, Debug, Default)]
+pub struct HoldBack {
+    busy_at: f64,
+    others: f64,
+    queue: f64,
+    read_at: Option<Duration>,
+    until: Duration,
+    next_trickle: Duration,
+}
+
+impl HoldBack {
+    /// A replica is busy while it holds `busy_at` requests of others.
+    pub fn new(busy_at: f64) -> Self {
+        Self { busy_at, ..Self::default() }
+    }
+
+    /// Takes a reading, made while `ours` requests were in flight.
+    pub fn observe(&mut self, now: Duration, reading: &ServerReading, ours: u32) {
+        let Some(running) = total(reading.values().map(|sample| sample.running)) else { return };
+        let waiting = total(reading.values().map(|sample| sample.waiting)).unwrap_or(0.0);
+        let others = (running + waiting - f64::from(ours)).max(0.0);
+        let elapsed = self.read_at.replace(now).map_or(Duration::MAX, |before| now.saturating_sub(before));
+        let weight = (1.0 - (-elapsed.div_duration_f64(SMOOTHING)).exp()).min(MOST_WEIGHT);
+        let replicas = reading.len() as f64;
+        self.others += weight * (others / replicas - self.others);
+        // A queue counts only as far as others can be in it: one of our own making harms nobody.
+        self.queue += weight * (waiting.min(others) / replicas - self.queue);
+        if self.others >= self.busy_at || self.queue >= 1.0 {
+            self.until = now + PAUSE;
+        }
+    }
+
+    /// Notes that the server answered 429.
+    pub fn rate_limited(&mut self, now: Duration) {
+        self.until = now + PAUSE;
+    }
+
+    /// Lets the first request of a new run through, so that every run measures something.
+    pub fn start_run(&mut self) {
+        self.next_trickle = Duration::ZERO;
+    }
+
+    /// Whether to send a request that is due now.
+    pub fn allows(&mut self, now: Duration, in_flight: u32) -> bool {
+        let allowed = now >= self.until || (in_flight == 0 && now >= self.next_trickle);
+        if allowed {
+            self.next_trickle = now + TRICKLE;
+        }
+        allowed
+    }
+}

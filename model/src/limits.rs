@@ -1,0 +1,38 @@
+//! Input past these limits is refused. `docs/configuration.md` lists them.
+
+use std::time::Duration;
+
+/// Size of a config file.
+pub const CONFIG_BYTES: u64 = 1 << 20;
+/// Size of a trace or a prompts file.
+pub const DATA_BYTES: u64 = 2 << 30;
+/// Targets in one config.
+pub const TARGETS: usize = 1_000;
+/// Patterns in one config.
+pub const PATTERNS: usize = 32;
+/// Shapes in one pattern.
+pub const SHAPES: usize = 16;
+/// Shapes over all patterns of all targets, which is what the series count grows with.
+pub const TOTAL_SHAPES: usize = 10_000;
+/// Objectives in one config.
+pub const OBJECTIVES: usize = 64;
+/// Characters in a name.
+pub const NAME_CHARS: usize = 64;
+/// Requests per second.
+pub const RATE: f64 = 100_000.0;
+/// Requests in one run.
+pub const REQUESTS: f64 = 50_000_000.0;
+/// Requests in flight.
+pub const IN_FLIGHT: u32 = 100_000;
+/// Tokens in a prompt or a reply.
+pub const TOKENS: u32 = 2_000_000;
+/// Length of one run, and any wait.
+pub const DURATION: Duration = Duration::from_secs(366 * 86_400);
+/// A request's timeout. Gaps are kept as 32-bit microseconds.
+pub const TIMEOUT: Duration = Duration::from_secs(3_600);
+/// Replicas of one target.
+pub const REPLICAS: usize = 64;
+/// One line of a streamed reply.
+pub const STREAM_LINE_BYTES: usize = 1 << 20;
+/// Any reply that is read whole, such as a server's `/metrics`.
+pub const PAGE_BYTES: usize = 32 << 20;

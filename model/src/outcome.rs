@@ -1,0 +1,93 @@
+//! How one offered request ended.
+
+use crate::{named_enum, reply::Reply};
+
+named_enum! {
+    /// Every offered request has exactly one.
+    Outcome {
+        /// Served to its end.
+        Ok = "ok",
+        /// Due while the in-flight cap was reached: never queued, never sent.
+        Dropped = "dropped",
+        /// Not finished within the timeout.
+        Timeout = "timeout",
+        /// Failed.
+        Error = "error",
+    }
+}
+
+named_enum! {
+    /// Why a request failed.
+    Reason {
+        /// No connection could be made.
+        Connect = "connect",
+        /// The connection broke.
+        Reset = "reset",
+        /// The server answered 429.
+        RateLimited = "rate_limited",
+        /// The server answered another 4xx status.
+        Rejected = "http_4xx",
+        /// The server answered a 5xx status.
+        Failed = "http_5xx",
+        /// The stream carried an error event, or the server aborted it.
+        Stream = "stream_error",
+        /// The stream ended without a finish reason or without a token.
+        Incomplete = "incomplete",
+        /// The reply was no completion stream, or ran far past any sane size.
+        Malformed = "malformed",
+        /// The client ran out of sockets or memory, which makes the run invalid.
+        Client = "client",
+    }
+}
+
+/// An outcome with what belongs to it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ending {
+    /// Served.
+    Ok(Reply),
+    /// Never sent.
+    Dropped,
+    /// Abandoned at the timeout.
+    Timeout,
+    /// Failed.
+    Error(Reason),
+}
+
+impl Ending {
+    /// The outcome alone.
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::Ok(_) => Outcome::Ok,
+            Self::Dropped => Outcome::Dropped,
+            Self::Timeout => Outcome::Timeout,
+            Self::Error(_) => Outcome::Error,
+        }
+    }
+
+    /// The reply, if the request was served.
+    pub fn reply(&self) -> Option<&Reply> {
+        match self {
+            Self::Ok(reply) => Some(reply),
+            _ => None,
+        }
+    }
+}
+
+/// An ending, and what the client knows of its own part in it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attempt {
+    /// How it ended.
+    pub ending: Ending,
+    /// Tokens that arrived before a failure. The server did that work too.
+    pub wasted_tokens: u32,
+    /// It was sent again because an idle connection had closed.
+    pub resent: bool,
+    /// The client was late or stalled, so its timings are not the server's.
+    pub distorted: bool,
+}
+
+impl From<Ending> for Attempt {
+    fn from(ending: Ending) -> Self {
+        Self { ending, wasted_tokens: 0, resent: false, distorted: false }
+    }
+}

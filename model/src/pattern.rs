@@ -1,0 +1,282 @@
+//! Arrivals over time and a weighted mix of shapes.
+
+use std::{sync::Arc, time::Duration};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{length::Length, limits, named_enum, prompts::Prompts, text, trace::Trace};
+
+named_enum! {
+    /// How sends are spaced within a stage.
+    #[derive(Default)]
+    Arrivals {
+        /// At random, as independent users arrive.
+        #[default] Poisson = "poisson",
+        /// Evenly.
+        Uniform = "uniform",
+    }
+}
+
+named_enum! {
+    /// What decides when a request is sent.
+    #[derive(Default)]
+    Kind {
+        /// A seed, before the run.
+        #[default] OpenLoop = "open_loop",
+        /// The end of an earlier request, so a slow server receives less.
+        ClosedLoop = "closed_loop",
+        /// A recorded trace, in an open loop.
+        Trace = "trace",
+    }
+}
+
+/// A stretch of time with a constant or linearly changing rate.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Stage {
+    /// How long it lasts, such as `30s` or `2m`.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub duration: Duration,
+    /// Requests per second at its start.
+    pub rate: f64,
+    /// Requests per second at its end, if the rate ramps.
+    pub to: Option<f64>,
+}
+
+impl Stage {
+    /// A stage of `seconds` that goes from `rate` to `to`.
+    pub fn new(seconds: f64, rate: f64, to: f64) -> Self {
+        Self { duration: Duration::from_secs_f64(seconds), rate, to: Some(to) }
+    }
+
+    /// Requests per second at its end.
+    pub fn end_rate(&self) -> f64 {
+        self.to.unwrap_or(self.rate)
+    }
+
+    /// The requests that it sends on average.
+    pub fn requests(&self) -> f64 {
+        (self.rate + self.end_rate()) / 2.0 * self.duration.as_secs_f64()
+    }
+}
+
+/// A fixed number of clients that each send again when their reply ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ClosedLoop {
+    /// Requests in flight.
+    pub concurrency: u32,
+    /// Requests in all.
+    pub requests: u32,
+}
+
+/// When a pattern's requests are due.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Load {
+    /// By rate.
+    Open {
+        /// Their spacing.
+        arrivals: Arrivals,
+        /// Their rate over time.
+        stages: Vec<Stage>,
+    },
+    /// By concurrency.
+    Closed(ClosedLoop),
+    /// As recorded.
+    Trace(Arc<Trace>),
+}
+
+/// A kind of request.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shape {
+    /// Its label.
+    pub name: String,
+    /// Tokens in the prompt, chat template included.
+    pub prompt_tokens: Length,
+    /// Tokens asked for.
+    pub output_tokens: Length,
+    /// Leading prompt tokens that its requests share within a run.
+    pub shared_prefix_tokens: u32,
+    /// Its part of the mix.
+    pub weight: f64,
+    /// The user's own prompts, in place of generated ones.
+    pub prompts: Option<Arc<Prompts>>,
+}
+
+impl Shape {
+    /// A shape of fixed lengths.
+    pub fn new(name: &str, prompt_tokens: u32, output_tokens: u32, weight: f64) -> Self {
+        Self {
+            name: name.into(),
+            prompt_tokens: Length::Fixed(prompt_tokens),
+            output_tokens: Length::Fixed(output_tokens),
+            shared_prefix_tokens: 0,
+            weight,
+            prompts: None,
+        }
+    }
+
+    fn check(&self) -> Result<(), String> {
+        self.prompt_tokens.check().map_err(|cause| format!("`prompt_tokens` {cause}"))?;
+        self.output_tokens.check().map_err(|cause| format!("`output_tokens` {cause}"))?;
+        if !(self.weight > 0.0 && self.weight <= 1e12) {
+            return Err("`weight` must be a positive number".into());
+        }
+        if self.shared_prefix_tokens >= self.prompt_tokens.range().0 {
+            return Err("`shared_prefix_tokens` must be less than `prompt_tokens`".into());
+        }
+        Ok(())
+    }
+}
+
+/// Everything that decides what a run sends, but for its seed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pattern {
+    /// Its label.
+    pub name: String,
+    /// When requests are due.
+    pub load: Load,
+    /// What they ask for.
+    pub shapes: Vec<Shape>,
+    /// A request that is due while this many are in flight is dropped.
+    pub max_in_flight: u32,
+    /// A request is abandoned this long after it was due.
+    pub timeout: Duration,
+}
+
+impl Pattern {
+    /// What decides when its requests are sent.
+    pub fn kind(&self) -> Kind {
+        match self.load {
+            Load::Open { .. } => Kind::OpenLoop,
+            Load::Closed(_) => Kind::ClosedLoop,
+            Load::Trace(_) => Kind::Trace,
+        }
+    }
+
+    /// How long it offers requests. A closed loop's length depends on the server.
+    pub fn duration(&self) -> Option<Duration> {
+        match &self.load {
+            Load::Open { stages, .. } => Some(stages.iter().map(|stage| stage.duration).sum()),
+            Load::Closed(_) => None,
+            Load::Trace(trace) => Some(trace.duration()),
+        }
+    }
+
+    /// The requests that it offers on average.
+    pub fn requests(&self) -> f64 {
+        match &self.load {
+            Load::Open { stages, .. } => stages.iter().map(Stage::requests).sum(),
+            Load::Closed(closed) => closed.requests.into(),
+            Load::Trace(trace) => trace.len() as f64,
+        }
+    }
+
+    /// When its last silence after traffic begins: the moment from which a server must recover.
+    pub fn silence(&self) -> Option<Duration> {
+        let Load::Open { stages, .. } = &self.load else { return None };
+        let falls_silent = |pair: &[Stage]| pair[0].requests() > 0.0 && pair[1].requests() == 0.0;
+        let last_busy = stages.windows(2).rposition(falls_silent)?;
+        Some(stages[..=last_busy].iter().map(|stage| stage.duration).sum())
+    }
+
+    /// The same pattern with its rates and its cap multiplied. Traces and closed loops stay as they are.
+    pub fn scaled(mut self, scale: f64) -> Self {
+        if let Load::Open { stages, .. } = &mut self.load {
+            for stage in stages {
+                (stage.rate, stage.to) = (stage.rate * scale, stage.to.map(|to| to * scale));
+            }
+            self.max_in_flight = (f64::from(self.max_in_flight) * scale).ceil() as u32;
+        }
+        self
+    }
+
+    /// A hash that is equal for runs that can be compared. `request` holds what else shapes a request.
+    ///
+    /// Stored baselines are matched by it, so it must not change between releases.
+    pub fn fingerprint(&self, request: &str) -> String {
+        let load = match &self.load {
+            Load::Open { arrivals, stages } => {
+                let row = |stage: &Stage| [stage.duration.as_secs_f64(), stage.rate, stage.end_rate()];
+                json!([arrivals, stages.iter().map(row).collect::<Vec<_>>()])
+            }
+            Load::Closed(closed) => json!([closed.concurrency, closed.requests]),
+            Load::Trace(trace) => json!(trace.digest()),
+        };
+        let shape = |shape: &Shape| {
+            let prompts = shape.prompts.as_ref().map(|prompts| prompts.digest());
+            let lengths = (shape.prompt_tokens, shape.output_tokens, shape.shared_prefix_tokens);
+            json!([shape.name, lengths, shape.weight, prompts])
+        };
+        let shapes: Vec<_> = self.shapes.iter().map(shape).collect();
+        let timeout = self.timeout.as_secs_f64();
+        text::digest(json!([load, shapes, self.max_in_flight, timeout, request]).to_string())
+    }
+
+    /// Says which shape cannot fit a context of this many tokens, and what to do.
+    pub fn fits(&self, context: u32) -> Result<(), String> {
+        let name = &self.name;
+        if let Load::Trace(trace) = &self.load {
+            return match trace.rows_over(context) {
+                0 => Ok(()),
+                rows => Err(format!(
+                    "pattern `{name}`: {rows} of the trace's {} requests exceed the model's context of \
+                     {context} tokens; set `skip_over: {context}` in `trace` to leave them out",
+                    trace.len()
+                )),
+            };
+        }
+        for shape in &self.shapes {
+            let needed = shape.prompt_tokens.range().1 + shape.output_tokens.range().1;
+            if needed > context {
+                return Err(format!(
+                    "pattern `{name}`, shape `{}` needs {needed} tokens but the model's context holds \
+                     {context}; give the pattern smaller `shapes` (`infercanary init` does), or leave it out",
+                    shape.name
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Says what makes the pattern impossible to run.
+    pub fn check(&self) -> Result<(), String> {
+        match &self.load {
+            Load::Open { stages, .. } => stages.iter().try_for_each(check_stage)?,
+            Load::Closed(closed) if closed.concurrency == 0 => {
+                return Err("`concurrency` must be at least 1".into());
+            }
+            Load::Closed(_) | Load::Trace(_) => {}
+        }
+        if self.requests() <= 0.0 {
+            return Err("it offers no request; give it a rate or a count above 0".into());
+        }
+        if self.requests() > limits::REQUESTS || self.duration() > Some(limits::DURATION) {
+            return Err(format!("a run is limited to {} requests and a year", limits::REQUESTS));
+        }
+        if !(1..=limits::IN_FLIGHT).contains(&self.max_in_flight) {
+            return Err(format!("requests in flight must be from 1 to {}", limits::IN_FLIGHT));
+        }
+        if self.timeout.is_zero() || self.timeout > limits::TIMEOUT {
+            return Err("`timeout` must be above 0 and at most 1h".into());
+        }
+        if !(1..=limits::SHAPES).contains(&self.shapes.len()) {
+            return Err(format!("it needs from 1 to {} `shapes`", limits::SHAPES));
+        }
+        let check = |shape: &Shape| shape.check().map_err(|cause| format!("shape `{}`: {cause}", shape.name));
+        self.shapes.iter().try_for_each(check)
+    }
+}
+
+fn check_stage(stage: &Stage) -> Result<(), String> {
+    if stage.duration.is_zero() || stage.duration > limits::DURATION {
+        return Err("a stage's `duration` must be above 0 and at most a year".into());
+    }
+    match [stage.rate, stage.end_rate()].iter().find(|rate| !(0.0..=limits::RATE).contains(*rate)) {
+        Some(rate) => Err(format!("a stage's rate must be from 0 to {} requests a second, not {rate}", limits::RATE)),
+        None => Ok(()),
+    }
+}

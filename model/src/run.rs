@@ -1,0 +1,84 @@
+//! A run with its full distributions, and the lines of a run file.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{cell::Metric, histogram::Histogram, summary::Summary, timeline::Timeline};
+
+/// The version of the run file format that this release writes. It reads all earlier ones.
+pub const FORMAT: u32 = 1;
+
+/// What a summary leaves out.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Detail {
+    /// By shape, the distributions over served requests. `ttft` and `e2e` follow from them and the counts.
+    pub histograms: BTreeMap<String, BTreeMap<Metric, Histogram>>,
+    /// How the run unfolded.
+    pub timeline: Timeline,
+}
+
+/// One pattern against one target, once, drained to its last request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    /// Counts, quantiles and evidence.
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// Missing in runs that came through Prometheus or `--format json`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<Detail>,
+}
+
+impl From<Summary> for Run {
+    fn from(summary: Summary) -> Self {
+        Self { summary, detail: None }
+    }
+}
+
+#[derive(Serialize)]
+struct Line<'a, T> {
+    format: u32,
+    #[serde(flatten)]
+    body: &'a T,
+}
+
+#[derive(Deserialize)]
+struct Version {
+    format: u32,
+}
+
+/// A [`Run`] or a [`Summary`] as a line of a run file, without the line break.
+pub fn to_line(body: &impl Serialize) -> String {
+    serde_json::to_string(&Line { format: FORMAT, body }).expect("runs have only text keys")
+}
+
+/// The content of a run file.
+#[derive(Debug)]
+pub struct Lines<T> {
+    /// Its runs, in order.
+    pub runs: Vec<T>,
+    /// The numbers of lines that a crash or a full disk cut short.
+    pub torn: Vec<usize>,
+}
+
+/// Reads a run file as [`Run`]s or, faster, as [`Summary`]s.
+pub fn from_lines<T: DeserializeOwned>(file: &str) -> Result<Lines<T>, String> {
+    let mut lines = Lines { runs: Vec::new(), torn: Vec::new() };
+    for (number, line) in (1..).zip(file.lines().map(str::trim)).filter(|(_, line)| !line.is_empty()) {
+        let wrong = |cause| format!("line {number} is not a run ({cause}); `infercanary run --out` writes run files");
+        match serde_json::from_str(line) {
+            Ok(Version { format }) if format > FORMAT => {
+                return Err(format!("line {number} has format {format}, which needs a newer infercanary"));
+            }
+            Ok(_) => lines.runs.push(serde_json::from_str(line).map_err(wrong)?),
+            Err(error) if error.is_eof() && starts_like_a_run(line) => lines.torn.push(number),
+            Err(error) => return Err(wrong(error)),
+        }
+    }
+    Ok(lines)
+}
+
+fn starts_like_a_run(line: &str) -> bool {
+    const START: &str = r#"{"format":"#;
+    line.starts_with(START) || START.starts_with(line)
+}

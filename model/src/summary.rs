@@ -1,0 +1,221 @@
+//! A run's counts, quantiles and evidence: all that the judge sees.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    cell::{Metric, Percentile},
+    figure::{Figure, Figures},
+    named_enum,
+    outcome::{Outcome, Reason},
+    pattern::Kind,
+};
+
+/// Below this share of the server's tokens, other traffic has shaped a run.
+pub const ALONE_SHARE: f64 = 0.95;
+
+named_enum! {
+    /// Why a run says nothing about the server.
+    Invalid {
+        /// The client sent late or stalled.
+        ClientLate = "client_late",
+        /// The client ran out of sockets or memory.
+        ClientResources = "client_resources",
+        /// The wall clock jumped or the machine slept.
+        ClockJump = "clock_jump",
+        /// The server restarted or changed its version, model or revision.
+        ServerChanged = "server_changed",
+    }
+}
+
+/// What was measured. Empty text is unknown.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    /// What is deployed: a commit, tag or profile hash.
+    pub revision: String,
+    /// One life of the server process: its start time in Unix seconds, or a hash of its replicas'.
+    pub deployment: String,
+    /// The server's own version.
+    pub version: String,
+    /// The served model.
+    pub model: String,
+    /// The kind and number of its GPUs.
+    pub gpu: String,
+    /// The server is the simulator.
+    pub simulated: bool,
+    /// No users share the target.
+    pub dedicated: bool,
+}
+
+/// Offered requests by outcome.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcomes {
+    /// Served.
+    pub ok: u64,
+    /// Never sent.
+    pub dropped: u64,
+    /// Abandoned.
+    pub timeout: u64,
+    /// Failed.
+    pub error: u64,
+}
+
+impl Outcomes {
+    /// The count of one outcome.
+    pub fn of(&mut self, outcome: Outcome) -> &mut u64 {
+        match outcome {
+            Outcome::Ok => &mut self.ok,
+            Outcome::Dropped => &mut self.dropped,
+            Outcome::Timeout => &mut self.timeout,
+            Outcome::Error => &mut self.error,
+        }
+    }
+}
+
+/// One metric of one shape, in seconds. Without observations the quantiles are missing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Quantiles {
+    /// Observations.
+    pub count: u64,
+    /// The median.
+    pub p50: Option<f64>,
+    /// The 95th percentile.
+    pub p95: Option<f64>,
+    /// The 99th percentile.
+    pub p99: Option<f64>,
+}
+
+impl Quantiles {
+    /// One of the three.
+    pub fn get(mut self, percentile: Percentile) -> Option<f64> {
+        *self.slot(percentile)
+    }
+
+    /// Where one of the three is kept.
+    pub fn slot(&mut self, percentile: Percentile) -> &mut Option<f64> {
+        match percentile {
+            Percentile::P50 => &mut self.p50,
+            Percentile::P95 => &mut self.p95,
+            Percentile::P99 => &mut self.p99,
+        }
+    }
+}
+
+/// One shape of a run. Token counts are sums over its served requests.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ShapeSummary {
+    /// Prompt tokens, by the server's count.
+    pub prompt_tokens: u64,
+    /// Output tokens, by the server's count.
+    pub output_tokens: u64,
+    /// Output tokens that were asked for.
+    pub asked_tokens: u64,
+    /// Replies with fewer tokens than were asked for.
+    pub short_replies: u64,
+    /// Prompt tokens that an earlier request of the run had sent: the cache hits that were meant.
+    pub repeated_tokens: u64,
+    /// Prompt tokens that came from the prefix cache, where replies say.
+    pub cached_tokens: Option<u64>,
+    /// See [`Metric::Ttft`].
+    pub ttft: Quantiles,
+    /// See [`Metric::E2e`].
+    pub e2e: Quantiles,
+    /// See [`Metric::ServedTtft`].
+    pub served_ttft: Quantiles,
+    /// See [`Metric::ServedE2e`].
+    pub served_e2e: Quantiles,
+    /// See [`Metric::Tpot`].
+    pub tpot: Quantiles,
+    /// See [`Metric::Gap`].
+    pub gap: Quantiles,
+    /// See [`Metric::LongestGap`].
+    pub longest_gap: Quantiles,
+}
+
+impl ShapeSummary {
+    /// One metric.
+    pub fn metric(&self, metric: Metric) -> Quantiles {
+        match metric {
+            Metric::Ttft => self.ttft,
+            Metric::E2e => self.e2e,
+            Metric::ServedTtft => self.served_ttft,
+            Metric::ServedE2e => self.served_e2e,
+            Metric::Tpot => self.tpot,
+            Metric::Gap => self.gap,
+            Metric::LongestGap => self.longest_gap,
+        }
+    }
+
+    /// Where one metric is kept.
+    pub fn metric_mut(&mut self, metric: Metric) -> &mut Quantiles {
+        match metric {
+            Metric::Ttft => &mut self.ttft,
+            Metric::E2e => &mut self.e2e,
+            Metric::ServedTtft => &mut self.served_ttft,
+            Metric::ServedE2e => &mut self.served_e2e,
+            Metric::Tpot => &mut self.tpot,
+            Metric::Gap => &mut self.gap,
+            Metric::LongestGap => &mut self.longest_gap,
+        }
+    }
+}
+
+/// One pattern against one target, once.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    /// The target's name.
+    pub target: String,
+    /// The pattern's name.
+    pub pattern: String,
+    /// What decided when requests were sent.
+    pub kind: Kind,
+    /// Whether it may be judged.
+    pub valid: bool,
+    /// Why not.
+    pub invalid_reason: Option<Invalid>,
+    /// A random id of the process that measured it. Sequence numbers count within one.
+    pub origin: String,
+    /// Counts this target's runs of this pattern, from 1 and without gaps.
+    pub sequence: u64,
+    /// The seed of its round.
+    pub seed: u32,
+    /// The workload fingerprint. Runs are comparable only if it is equal.
+    pub workload: String,
+    /// When it ended, in Unix seconds.
+    pub ended: f64,
+    /// Its seconds, from its start to the end of its last request or stage.
+    pub duration: f64,
+    /// The pattern's timeout in seconds. A quantile this high is only a lower bound.
+    pub timeout: f64,
+    /// What was measured.
+    #[serde(flatten)]
+    pub identity: Identity,
+    /// Requests that were due and not held back.
+    pub offered: u64,
+    /// Served over offered requests.
+    pub delivery: Option<f64>,
+    /// Offered requests by outcome.
+    pub outcomes: Outcomes,
+    /// Errors by reason, where there were any.
+    pub errors: BTreeMap<Reason, u64>,
+    /// Requests sent again because an idle connection had closed.
+    pub resends: u64,
+    /// Requests kept from a busy shared server. A run with any is never gated.
+    pub held_back: u64,
+    /// Most requests in flight, as the client counted them.
+    pub peak_in_flight: u64,
+    /// Latency and tokens by shape.
+    pub shapes: BTreeMap<String, ShapeSummary>,
+    /// Throughput, and the evidence from the server and its GPUs.
+    pub figures: Figures,
+    /// The server's evidence by replica, where the target has several.
+    pub replicas: BTreeMap<String, Figures>,
+}
+
+impl Summary {
+    /// Whether the server is known to have had other traffic.
+    pub fn shared_the_server(&self) -> bool {
+        self.figures.get(Figure::OurShare).is_some_and(|share| share < ALONE_SHARE)
+    }
+}

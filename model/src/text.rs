@@ -1,0 +1,58 @@
+//! Figures and outside text as people read them.
+
+use sha2::{Digest, Sha256};
+
+/// A latency with three significant digits: `49.0 ms`, `1.02 s`.
+pub fn seconds(value: f64) -> String {
+    if value.abs() < 0.9995 {
+        format!("{} ms", number(value * 1e3))
+    } else {
+        format!("{} s", number(value))
+    }
+}
+
+/// A number with three significant digits, or all of its whole ones.
+pub fn number(value: f64) -> String {
+    let decimals = match value.abs() {
+        size if size == 0.0 || size >= 99.95 => 0,
+        size if size >= 9.995 => 1,
+        _ => 2,
+    };
+    format!("{value:.decimals$}")
+}
+
+/// A ratio as a percentage. Only exactly 1 reads as 100%.
+pub fn percent(ratio: f64) -> String {
+    if ratio < 1.0 && ratio >= 0.9995 {
+        return "99.9%".into();
+    }
+    format!("{:.1}%", ratio * 100.0).replace(".0%", "%")
+}
+
+/// Outside text made fit for a label or a log line: one line of at most `chars` characters.
+pub fn one_line(text: &str, chars: usize) -> String {
+    let printable = |c: char| if c.is_control() { ' ' } else { c };
+    text.trim().chars().take(chars).map(printable).collect()
+}
+
+/// A short stable hash, for fingerprints and revisions.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    Sha256::digest(bytes)[..6].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The text of a user's file, which a byte-order mark may declare as UTF-16.
+pub fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_keep_three_digits() {
+        let shown = [0.000_42, 0.049, 0.9996, 1.024, 120.0].map(seconds);
+        assert_eq!(shown, ["0.42 ms", "49.0 ms", "1.00 s", "1.02 s", "120 s"]);
+        assert_eq!([0.875, 0.9999, 1.0, 0.0].map(percent), ["87.5%", "99.9%", "100%", "0%"]);
+    }
+}

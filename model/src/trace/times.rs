@@ -1,0 +1,99 @@
+//! A column of times, in whichever one spelling fits all of it.
+
+use jiff::{SignedDuration, Timestamp, civil, tz::Offset};
+
+use super::numbers;
+
+const DATES: [&str; 17] = [
+    "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%m/%d/%y", "%d/%m/%y", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%y", "%d.%m.%Y",
+    "%d-%m-%Y", "%m-%d-%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y",
+];
+const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%I:%M:%S%.f %p", "%H:%M", "%I:%M %p"];
+
+/// One way to read a time.
+#[derive(Clone, Debug, PartialEq)]
+enum Spelling {
+    /// A number with this decimal mark.
+    Number(char),
+    /// ISO 8601 with an offset.
+    Instant,
+    /// ISO 8601 without one.
+    Civil,
+    /// Hours, minutes and seconds.
+    Elapsed,
+    /// A date and a clock time in this `strptime` format.
+    Written(String),
+}
+
+impl Spelling {
+    fn all() -> impl Iterator<Item = Self> {
+        let written = DATES.iter().flat_map(|date| {
+            CLOCKS.iter().flat_map(move |clock| [" ", ", "].map(|space| Self::Written(format!("{date}{space}{clock}"))))
+        });
+        [Self::Number('.'), Self::Number(','), Self::Instant, Self::Civil, Self::Elapsed].into_iter().chain(written)
+    }
+
+    fn seconds(&self, text: &str) -> Option<f64> {
+        let in_utc = |time: civil::DateTime| Offset::UTC.to_timestamp(time).ok().filter(|_| time.year() >= 1900);
+        let instant = match self {
+            Self::Number(decimal) => return numbers::with_decimal(text, *decimal),
+            Self::Elapsed => return text.parse().ok().map(|elapsed: SignedDuration| elapsed.as_secs_f64()),
+            Self::Instant => text.parse::<Timestamp>().ok()?,
+            Self::Civil => in_utc(text.strip_suffix(" UTC").unwrap_or(text).parse().ok()?)?,
+            Self::Written(format) => in_utc(civil::DateTime::strptime(format, text).ok()?)?,
+        };
+        Some(instant.as_duration().as_secs_f64())
+    }
+}
+
+/// Why a column has no one reading, and at which index.
+pub(super) struct Fault {
+    pub index: usize,
+    pub cause: String,
+}
+
+/// The column in seconds. `unit` is the seconds in 1 where the header says, and `decimal` the file's decimal mark.
+pub(super) fn read(column: &[&str], unit: Option<f64>, decimal: Option<char>) -> Result<Vec<f64>, Fault> {
+    let mut readings: Vec<(Spelling, Vec<f64>)> = Vec::new();
+    let mut furthest = 0;
+    for spelling in Spelling::all() {
+        // ISO dates have one meaning, and reading a million of them again is slow.
+        if matches!(readings.last(), Some((Spelling::Instant | Spelling::Civil, _))) {
+            break;
+        }
+        // Without an offset, times from before and after a change of offset cannot be put in order.
+        if spelling == Spelling::Civil && furthest > 0 && Spelling::Instant.seconds(column[0]).is_some() {
+            continue;
+        }
+        let seconds: Vec<_> = column.iter().map_while(|text| spelling.seconds(text)).collect();
+        furthest = furthest.max(seconds.len());
+        if seconds.len() == column.len() {
+            readings.push((spelling, seconds));
+        }
+    }
+    if let Some(settled) = readings.iter().position(|(spelling, _)| Some(spelling) == decimal.map(Spelling::Number).as_ref()) {
+        readings = vec![readings.swap_remove(settled)];
+    }
+    let Some(((spelling, seconds), others)) = readings.split_first() else {
+        let cause = "is not a time like the rows before it; use seconds, or a date like 2024-05-12 09:30:00.250";
+        return Err(Fault { index: furthest, cause: format!("`{}` {cause}", column[furthest]) });
+    };
+    // Only the spacing matters, so day-first or month-first is no question within one day.
+    let differs = |index: &usize| {
+        others.iter().any(|(_, other)| ((other[*index] - other[0]) - (seconds[*index] - seconds[0])).abs() > 1e-5)
+    };
+    if let Some(index) = (0..column.len()).find(differs) {
+        let fix = "write dates like 2024-05-12, and numbers like 1234.5";
+        return Err(Fault { index, cause: format!("`{}` can be read in two ways; {fix}", column[index]) });
+    }
+    let unit = match spelling {
+        Spelling::Number(_) => unit.unwrap_or_else(|| epoch_unit(seconds[0])),
+        _ => 1.0,
+    };
+    Ok(seconds.iter().map(|time| (time - seconds[0]) * unit).collect())
+}
+
+/// A Unix time of our age shows its unit by its size.
+fn epoch_unit(time: f64) -> f64 {
+    [1e-9, 1e-6, 1e-3].into_iter().find(|unit| time * unit > 1e8).unwrap_or(1.0)
+}
