@@ -43,7 +43,8 @@ pub fn named(name: &str, size: Size) -> Option<Pattern> {
     let (stages, cap, timeout): (_, f64, _) = match name {
         STEADY => (vec![stage(60.0, 90.0, 1.0, 1.0)], 64.0, 120),
         "burst" => {
-            let stages = vec![stage(7.0, 10.0, 0.0, 3.0), stage(42.0, 60.0, 3.0, 3.0), stage(11.0, 15.0, 3.0, 0.0)];
+            let stages =
+                vec![stage(7.0, 10.0, 0.0, 3.0), stage(42.0, 60.0, 3.0, 3.0), stage(11.0, 15.0, 3.0, 0.0)];
             (stages, 128.0, 120)
         }
         "uneven-size" => {
@@ -54,10 +55,12 @@ pub fn named(name: &str, size: Size) -> Option<Pattern> {
             ];
             if demanding {
                 // Without it, switching the prefix cache off would go unnoticed.
-                shapes.push(Shape { shared_prefix_tokens: 1408, ..Shape::new("shared-prefix", 1536, 32, 2.0) });
+                shapes
+                    .push(Shape { shared_prefix_tokens: 1408, ..Shape::new("shared-prefix", 1536, 32, 2.0) });
             }
             let (low, high) = (1.0 / 3.0, 4.0 / 3.0);
-            let stages = vec![stage(5.0, 8.0, low, high), stage(50.0, 80.0, high, high), stage(5.0, 8.0, high, 0.0)];
+            let stages =
+                vec![stage(5.0, 8.0, low, high), stage(50.0, 80.0, high, high), stage(5.0, 8.0, high, 0.0)];
             (stages, 96.0, 180)
         }
         "spike-to-zero" => {

@@ -114,7 +114,8 @@ impl GpuLog {
         self.clock.add(mean(devices, Field::SmClock));
         self.power.add(sum(devices, Field::Power));
         devices.iter().for_each(|device| self.temperature.add(device.get(Field::Temperature)));
-        let reasons = devices.iter().filter_map(|device| device.throttle_reasons).reduce(|all, bits| all | bits);
+        let reasons =
+            devices.iter().filter_map(|device| device.throttle_reasons).reduce(|all, bits| all | bits);
         self.throttled.add(reasons.map(|bits| f64::from(u8::from(bits & HEAT_OR_POWER != 0))));
 
         let energy = sum(devices, Field::Energy);

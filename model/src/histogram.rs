@@ -56,7 +56,8 @@ impl Histogram {
 
     /// Its summary, with `unserved` more observations at `timeout`.
     pub fn quantiles(&self, unserved: u64, timeout: f64) -> Quantiles {
-        let at = |percentile: Percentile| self.quantile(percentile.percent() as f64 / 100.0, unserved, timeout);
+        let at =
+            |percentile: Percentile| self.quantile(percentile.percent() as f64 / 100.0, unserved, timeout);
         Quantiles {
             count: self.count() + unserved,
             p50: at(Percentile::P50),
@@ -69,7 +70,9 @@ impl Histogram {
 impl Serialize for Histogram {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut bytes = Vec::new();
-        serialization::V2DeflateSerializer::new().serialize(&self.0, &mut bytes).map_err(ser::Error::custom)?;
+        serialization::V2DeflateSerializer::new()
+            .serialize(&self.0, &mut bytes)
+            .map_err(ser::Error::custom)?;
         serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
     }
 }

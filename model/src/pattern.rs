@@ -276,7 +276,9 @@ fn check_stage(stage: &Stage) -> Result<(), String> {
         return Err("a stage's `duration` must be above 0 and at most a year".into());
     }
     match [stage.rate, stage.end_rate()].iter().find(|rate| !(0.0..=limits::RATE).contains(*rate)) {
-        Some(rate) => Err(format!("a stage's rate must be from 0 to {} requests a second, not {rate}", limits::RATE)),
+        Some(rate) => {
+            Err(format!("a stage's rate must be from 0 to {} requests a second, not {rate}", limits::RATE))
+        }
         None => Ok(()),
     }
 }

@@ -49,7 +49,10 @@ impl Prompts {
         let mut all = Vec::new();
         for (index, line) in file.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
             let wrong = |cause: &str| {
-                format!(r#"line {}: {cause}; each line must be {{"prompt": ".."}} or {{"messages": [..]}}"#, index + 1)
+                format!(
+                    r#"line {}: {cause}; each line must be {{"prompt": ".."}} or {{"messages": [..]}}"#,
+                    index + 1
+                )
             };
             let line: Line = serde_json::from_str(line).map_err(|error| wrong(&error.to_string()))?;
             let messages = match (line.prompt, line.messages) {

@@ -155,8 +155,10 @@ impl<'a> Recorder<'a> {
         }
         let usage = attempt.ending.reply().map(|reply| reply.usage);
         self.work.requests += 1.0;
-        self.work.prompt_tokens += f64::from(usage.map_or(planned.prompt_tokens, |usage| usage.prompt_tokens));
-        self.work.output_tokens += f64::from(usage.map_or(attempt.wasted_tokens, |usage| usage.output_tokens));
+        self.work.prompt_tokens +=
+            f64::from(usage.map_or(planned.prompt_tokens, |usage| usage.prompt_tokens));
+        self.work.output_tokens +=
+            f64::from(usage.map_or(attempt.wasted_tokens, |usage| usage.output_tokens));
         self.count(planned, &attempt.ending);
     }
 
@@ -170,7 +172,10 @@ impl<'a> Recorder<'a> {
     /// Takes a reading of the target's GPUs.
     pub fn gpus(&mut self, now: Duration, devices: &[GpuSample]) {
         self.gpu.add(now, devices);
-        timeline::raise(&mut self.timeline.point(now, self.in_flight).gpu, gpu::mean(devices, Field::Utilization));
+        timeline::raise(
+            &mut self.timeline.point(now, self.in_flight).gpu,
+            gpu::mean(devices, Field::Utilization),
+        );
         if self.summary.identity.gpu.is_empty() {
             self.summary.identity.gpu = gpu::describe(devices);
         }
@@ -189,7 +194,8 @@ impl<'a> Recorder<'a> {
         let first_after_silence = self.silence.is_some_and(|silence| planned.at >= silence)
             && self.recovery.is_none_or(|(due, _)| planned.at < due);
         if first_after_silence {
-            self.recovery = Some((planned.at, ending.reply().map_or(self.pattern.timeout, |reply| reply.ttft)));
+            self.recovery =
+                Some((planned.at, ending.reply().map_or(self.pattern.timeout, |reply| reply.ttft)));
         }
         let shape = &mut self.shapes[planned.shape];
         let Some(reply) = ending.reply() else {
@@ -198,8 +204,10 @@ impl<'a> Recorder<'a> {
         };
         shape.add(planned, reply);
         let prefix = &planned.prefix;
-        let repeated = prefix.blocks.iter().take_while(|block| self.sent_blocks.contains(block)).count() as u64;
-        shape.summary.repeated_tokens += (repeated * u64::from(prefix.block_tokens)).min(planned.prompt_tokens.into());
+        let repeated =
+            prefix.blocks.iter().take_while(|block| self.sent_blocks.contains(block)).count() as u64;
+        shape.summary.repeated_tokens +=
+            (repeated * u64::from(prefix.block_tokens)).min(planned.prompt_tokens.into());
         self.sent_blocks.extend(&prefix.blocks);
         self.ttft.add(Some(reply.ttft.as_secs_f64()));
         let (pattern, shape) = (&self.pattern.name, &self.pattern.shapes[planned.shape].name);
@@ -246,7 +254,10 @@ impl<'a> Recorder<'a> {
         figures.set(Figure::TokenThroughput, per_second(output_tokens));
         figures.set(Figure::Goodput, per_second(self.good as f64).filter(|_| has_objectives));
         figures.set(Figure::MeanTtft, self.ttft.mean());
-        figures.set(Figure::Drain, self.silence.map(|silence| self.drained.saturating_sub(silence).as_secs_f64()));
+        figures.set(
+            Figure::Drain,
+            self.silence.map(|silence| self.drained.saturating_sub(silence).as_secs_f64()),
+        );
         figures.set(Figure::Recovery, self.recovery.map(|(_, ttft)| ttft.as_secs_f64()));
         self.summary.replicas = self.server.finish(self.work, figures);
         self.gpu.finish(duration, figures);

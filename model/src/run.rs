@@ -65,7 +65,8 @@ pub struct Lines<T> {
 pub fn from_lines<T: DeserializeOwned>(file: &str) -> Result<Lines<T>, String> {
     let mut lines = Lines { runs: Vec::new(), torn: Vec::new() };
     for (number, line) in (1..).zip(file.lines().map(str::trim)).filter(|(_, line)| !line.is_empty()) {
-        let wrong = |cause| format!("line {number} is not a run ({cause}); `infercanary run --out` writes run files");
+        let wrong =
+            |cause| format!("line {number} is not a run ({cause}); `infercanary run --out` writes run files");
         match serde_json::from_str(line) {
             Ok(Version { format }) if format > FORMAT => {
                 return Err(format!("line {number} has format {format}, which needs a newer infercanary"));

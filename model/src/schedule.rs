@@ -154,7 +154,10 @@ mod tests {
 
     fn pattern(arrivals: Arrivals, stages: &[(f64, f64, f64)]) -> Pattern {
         let stages = stages.iter().map(|&(seconds, rate, to)| Stage::new(seconds, rate, to)).collect();
-        Pattern { load: Load::Open { arrivals, stages }, ..builtin::named("uneven-size", Size::Gentle).unwrap() }
+        Pattern {
+            load: Load::Open { arrivals, stages },
+            ..builtin::named("uneven-size", Size::Gentle).unwrap()
+        }
     }
 
     fn millis(pattern: &Pattern) -> Vec<u64> {

@@ -74,7 +74,11 @@ impl Sample {
     fn new(name: &str, labels: &[(&str, &str)], value: f64) -> Self {
         // Prometheus treats an empty label as an absent one.
         let kept = labels.iter().filter(|(_, value)| !value.is_empty());
-        Self { name: name.into(), labels: kept.map(|&(key, value)| (key.into(), value.into())).collect(), value }
+        Self {
+            name: name.into(),
+            labels: kept.map(|&(key, value)| (key.into(), value.into())).collect(),
+            value,
+        }
     }
 
     /// A label's value, empty if it is absent.
@@ -151,13 +155,18 @@ pub fn to_samples(summary: &Summary) -> Vec<Sample> {
             let (of_metric, quantiles) = (("metric", metric.name()), shape.metric(*metric));
             put(Gauge::Observations, &[of_shape, of_metric], Some(quantiles.count as f64));
             for percentile in Percentile::ALL {
-                put(Gauge::Latency, &[of_shape, of_metric, ("percentile", percentile.name())], quantiles.get(*percentile));
+                put(
+                    Gauge::Latency,
+                    &[of_shape, of_metric, ("percentile", percentile.name())],
+                    quantiles.get(*percentile),
+                );
             }
         }
     }
     samples.extend(summary.figures.iter().map(|(figure, value)| Sample::new(figure.name(), &[], value)));
     for (replica, figures) in &summary.replicas {
-        let sample = |(figure, value)| Sample::new(&format!("{REPLICA}{figure}"), &[("replica", replica)], value);
+        let sample =
+            |(figure, value)| Sample::new(&format!("{REPLICA}{figure}"), &[("replica", replica)], value);
         samples.extend(figures.iter().map(sample));
     }
     samples.push(Sample::new(Gauge::Series.name(), &[], samples.len() as f64 + 1.0));
@@ -206,18 +215,24 @@ fn read(sample: &Sample, summary: &mut Summary) -> Result<(), String> {
         Gauge::Timeout => summary.timeout = value,
         Gauge::Valid => summary.valid = count == 1,
         Gauge::Requests => *summary.outcomes.of(sample.label("outcome").parse()?) = count,
-        Gauge::Errors => *summary.errors.entry(sample.label("reason").parse::<Reason>()?).or_default() = count,
+        Gauge::Errors => {
+            *summary.errors.entry(sample.label("reason").parse::<Reason>()?).or_default() = count
+        }
         Gauge::Delivery => summary.delivery = Some(value),
         Gauge::Resends => summary.resends = count,
         Gauge::HeldBack => summary.held_back = count,
         Gauge::PeakInFlight => summary.peak_in_flight = count,
-        Gauge::Tokens if sample.label("kind") == "cached" => shape(shapes, sample).cached_tokens = Some(count),
+        Gauge::Tokens if sample.label("kind") == "cached" => {
+            shape(shapes, sample).cached_tokens = Some(count)
+        }
         Gauge::Tokens => {
             let counts = token_counts(shape(shapes, sample)).into_iter();
             counts.filter(|(kind, _)| *kind == sample.label("kind")).for_each(|(_, slot)| *slot = count);
         }
         Gauge::ShortReplies => shape(shapes, sample).short_replies = count,
-        Gauge::Observations => shape(shapes, sample).metric_mut(sample.label("metric").parse()?).count = count,
+        Gauge::Observations => {
+            shape(shapes, sample).metric_mut(sample.label("metric").parse()?).count = count
+        }
         Gauge::Latency => {
             let quantiles = shape(shapes, sample).metric_mut(sample.label("metric").parse()?);
             *quantiles.slot(sample.label("percentile").parse()?) = Some(value);
@@ -231,7 +246,8 @@ fn read_info(info: &Sample, summary: &mut Summary) -> Result<(), String> {
     summary.kind = info.label("kind").parse()?;
     summary.origin = info.label("origin").into();
     summary.workload = info.label("workload").into();
-    summary.invalid_reason = Some(info.label("invalid_reason")).filter(|name| !name.is_empty()).map(str::parse).transpose()?;
+    summary.invalid_reason =
+        Some(info.label("invalid_reason")).filter(|name| !name.is_empty()).map(str::parse).transpose()?;
     let identity = &mut summary.identity;
     identity.revision = info.label("revision").into();
     identity.deployment = info.label("deployment").into();

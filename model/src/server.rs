@@ -81,7 +81,8 @@ impl Replica {
         if self.readings == 0 {
             self.first = sample;
         } else {
-            let fell = self.last.output_tokens.zip(sample.output_tokens).is_some_and(|(before, now)| now < before);
+            let fell =
+                self.last.output_tokens.zip(sample.output_tokens).is_some_and(|(before, now)| now < before);
             self.mixed |= fell || sample.started != self.first.started;
         }
         self.last = sample;
@@ -129,11 +130,16 @@ impl ServerLog {
         }
         write(&all, figures);
         let prompt_tokens = risen(&all, |sample| sample.prompt_tokens);
-        let shares = [ratio(Some(ours.output_tokens), output_tokens), ratio(Some(ours.prompt_tokens), prompt_tokens)];
-        figures.set(Figure::OurShare, shares.into_iter().flatten().reduce(f64::min).map(|share| share.min(1.0)));
+        let shares =
+            [ratio(Some(ours.output_tokens), output_tokens), ratio(Some(ours.prompt_tokens), prompt_tokens)];
+        figures
+            .set(Figure::OurShare, shares.into_iter().flatten().reduce(f64::min).map(|share| share.min(1.0)));
         if figures.get(Figure::PrefillTime).is_none() && figures.get(Figure::OurShare) > Some(0.99) {
             // llama.cpp sums prefill time but counts no requests.
-            figures.set(Figure::PrefillTime, ratio(risen(&all, |sample| sample.prefill.sum), Some(ours.requests)));
+            figures.set(
+                Figure::PrefillTime,
+                ratio(risen(&all, |sample| sample.prefill.sum), Some(ours.requests)),
+            );
         }
         let alone = |(address, replica): (&String, _)| {
             let mut figures = Figures::default();
@@ -152,11 +158,14 @@ fn write(replicas: &[&Replica], figures: &mut Figures) {
     let sum = |part: fn(&Replica) -> Option<f64>| total(replicas.iter().map(|replica| part(replica)));
     let mean = |part| ratio(sum(part), Some(replicas.len() as f64));
     // Limits apply to each replica, so a peak is that of the fullest one.
-    let most = |part: fn(&Replica) -> Option<f64>| replicas.iter().filter_map(|replica| part(replica)).reduce(f64::max);
+    let most = |part: fn(&Replica) -> Option<f64>| {
+        replicas.iter().filter_map(|replica| part(replica)).reduce(f64::max)
+    };
     let timed = |timer: fn(&ServerSample) -> Timer| {
         ratio(risen(replicas, |sample| timer(sample).sum), risen(replicas, |sample| timer(sample).count))
     };
-    let hits = ratio(risen(replicas, |sample| sample.cache_hits), risen(replicas, |sample| sample.cache_queries));
+    let hits =
+        ratio(risen(replicas, |sample| sample.cache_hits), risen(replicas, |sample| sample.cache_queries));
     for (figure, value) in [
         (Figure::MeanRunning, sum(|replica| replica.running.mean())),
         (Figure::PeakRunning, most(|replica| replica.running.peak())),
@@ -209,6 +218,9 @@ mod tests {
         assert_eq!(figures(&one, 100.0).get(Figure::OurShare), Some(0.25));
         assert_eq!(figures(&one, 1200.0), Figures::default(), "it saw a third of our tokens");
         assert_eq!(figures(&[one[0], sample(Some(2.0), 300.0), one[1]], 100.0), Figures::default());
-        assert_eq!(figures(&[sample(None, 0.0), sample(None, 900.0), sample(None, 400.0)], 100.0), Figures::default());
+        assert_eq!(
+            figures(&[sample(None, 0.0), sample(None, 900.0), sample(None, 400.0)], 100.0),
+            Figures::default()
+        );
     }
 }

@@ -4,11 +4,7 @@ use sha2::{Digest, Sha256};
 
 /// A latency with three significant digits: `49.0 ms`, `1.02 s`.
 pub fn seconds(value: f64) -> String {
-    if value.abs() < 0.9995 {
-        format!("{} ms", number(value * 1e3))
-    } else {
-        format!("{} s", number(value))
-    }
+    if value.abs() < 0.9995 { format!("{} ms", number(value * 1e3)) } else { format!("{} s", number(value)) }
 }
 
 /// A number with three significant digits, or all of its whole ones.

@@ -8,9 +8,7 @@ mod error;
 mod http;
 mod profile;
 
-pub use engine::{
-    Engine, Event, Finish, GpuReading, Histogram, Prefix, Refusal, Request, Stats, Step,
-};
+pub use engine::{Engine, Event, Finish, GpuReading, Histogram, Prefix, Refusal, Request, Stats, Step};
 pub use error::Error;
 pub use http::{Server, serve};
 pub use profile::{Faults, Profile, SimArgs, StallPoint};

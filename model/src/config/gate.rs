@@ -79,7 +79,8 @@ pub struct Prometheus {
 impl Prometheus {
     pub(super) fn check(&self) -> Result<(), String> {
         let is_label = |name: &str| {
-            name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            name.starts_with(|c: char| !c.is_ascii_digit())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };
         match self.matchers.keys().find(|name| !is_label(name)) {
             Some(name) => Err(format!("`{name}` in `matchers` is not a label name")),

@@ -111,8 +111,13 @@ impl Config {
 
     /// The patterns of a target's round, at its size and scale.
     pub fn patterns_for(&self, target: &Target) -> Vec<Pattern> {
-        let wanted = |pattern: &&Pattern| target.patterns.is_empty() || target.patterns.contains(&pattern.name);
-        self.sized(target.size()).iter().filter(wanted).map(|pattern| pattern.clone().scaled(target.scale)).collect()
+        let wanted =
+            |pattern: &&Pattern| target.patterns.is_empty() || target.patterns.contains(&pattern.name);
+        self.sized(target.size())
+            .iter()
+            .filter(wanted)
+            .map(|pattern| pattern.clone().scaled(target.scale))
+            .collect()
     }
 
     fn sized(&self, size: Size) -> &[Pattern] {
@@ -123,7 +128,8 @@ impl Config {
     }
 
     fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let blocks = self.targets.iter_mut().map(|target| &mut target.http).chain([&mut self.prometheus.http]);
+        let blocks =
+            self.targets.iter_mut().map(|target| &mut target.http).chain([&mut self.prometheus.http]);
         blocks.flat_map(Http::paths).chain(self.control_token.as_mut().and_then(Secret::path))
     }
 
@@ -138,20 +144,26 @@ impl Config {
         check_names("target", self.targets.iter().map(|target| &target.name), limits::TARGETS)?;
         let mut shapes = 0;
         for target in &self.targets {
-            shapes += self.check_target(target).map_err(|cause| format!("target `{}`: {cause}", target.name))?;
+            shapes +=
+                self.check_target(target).map_err(|cause| format!("target `{}`: {cause}", target.name))?;
         }
         if shapes > limits::TOTAL_SHAPES {
-            return Err(format!("the targets have {shapes} shapes in all; the limit is {}", limits::TOTAL_SHAPES));
+            return Err(format!(
+                "the targets have {shapes} shapes in all; the limit is {}",
+                limits::TOTAL_SHAPES
+            ));
         }
         if self.objectives.len() > limits::OBJECTIVES {
             return Err(format!("there are more than {} objectives", limits::OBJECTIVES));
         }
         for objective in &self.objectives {
-            let checked = objective.check().and_then(|()| self.check_scope(&objective.pattern, &objective.shape));
+            let checked =
+                objective.check().and_then(|()| self.check_scope(&objective.pattern, &objective.shape));
             checked.map_err(|cause| format!("objective for `{}`: {cause}", objective.measure))?;
         }
         for tolerance in &self.gate.tolerances {
-            self.check_scope(&tolerance.pattern, &tolerance.shape).map_err(|cause| format!("gate.tolerances: {cause}"))?;
+            self.check_scope(&tolerance.pattern, &tolerance.shape)
+                .map_err(|cause| format!("gate.tolerances: {cause}"))?;
         }
         self.gate.check().map_err(|cause| format!("gate: {cause}"))?;
         self.prometheus.check().map_err(|cause| format!("prometheus: {cause}"))
@@ -163,14 +175,20 @@ impl Config {
         target.patterns.iter().try_for_each(|name| self.check_scope(&Some(name.clone()), &None))?;
         let patterns = self.patterns_for(target);
         for pattern in &patterns {
-            pattern.check().map_err(|cause| format!("pattern `{}` at scale {}: {cause}", pattern.name, target.scale))?;
+            pattern
+                .check()
+                .map_err(|cause| format!("pattern `{}` at scale {}: {cause}", pattern.name, target.scale))?;
         }
         Ok(patterns.iter().map(|pattern| pattern.shapes.len()).sum())
     }
 
     /// A rule for a pattern or shape that does not exist would silently check nothing.
     fn check_scope(&self, pattern: &Option<String>, shape: &Option<String>) -> Result<(), String> {
-        let mut patterns = self.demanding.iter().filter(|known| pattern.as_ref().is_none_or(|name| *name == known.name)).peekable();
+        let mut patterns = self
+            .demanding
+            .iter()
+            .filter(|known| pattern.as_ref().is_none_or(|name| *name == known.name))
+            .peekable();
         if let (Some(name), None) = (pattern, patterns.peek()) {
             let known: Vec<_> = self.demanding.iter().map(|known| known.name.as_str()).collect();
             return Err(format!("there is no pattern `{name}`; the patterns are {}", known.join(", ")));
@@ -194,8 +212,14 @@ fn check_wait(key: &str, wait: Duration) -> Result<(), String> {
 fn check_names<'a>(kind: &str, names: impl Iterator<Item = &'a String>, most: usize) -> Result<(), String> {
     let mut seen = HashSet::new();
     for name in names {
-        if name.trim().is_empty() || name.chars().count() > limits::NAME_CHARS || name.contains(char::is_control) {
-            return Err(format!("the {kind} name {name:?} must be 1 to {} printable characters", limits::NAME_CHARS));
+        if name.trim().is_empty()
+            || name.chars().count() > limits::NAME_CHARS
+            || name.contains(char::is_control)
+        {
+            return Err(format!(
+                "the {kind} name {name:?} must be 1 to {} printable characters",
+                limits::NAME_CHARS
+            ));
         }
         if !seen.insert(name) {
             return Err(format!("two {kind}s are named `{name}`; give each its own name"));

@@ -60,7 +60,8 @@ pub struct Objective {
 impl Objective {
     /// Whether it holds for this shape of this pattern.
     pub fn covers(&self, pattern: &str, shape: &str) -> bool {
-        self.pattern.as_ref().is_none_or(|name| name == pattern) && self.shape.as_ref().is_none_or(|name| name == shape)
+        self.pattern.as_ref().is_none_or(|name| name == pattern)
+            && self.shape.as_ref().is_none_or(|name| name == shape)
     }
 
     /// The share of requests that must meet it.
@@ -83,7 +84,8 @@ impl Objective {
             Metric::LongestGap => reply.longest_gap()?,
             Metric::Gap => {
                 let within = reply.gaps.iter().filter(|gap| u128::from(**gap) < limit.as_micros()).count();
-                return (!reply.gaps.is_empty()).then(|| within as f64 >= self.share() * reply.gaps.len() as f64);
+                return (!reply.gaps.is_empty())
+                    .then(|| within as f64 >= self.share() * reply.gaps.len() as f64);
             }
         };
         Some(latency < limit)
@@ -100,7 +102,9 @@ impl Objective {
     pub(super) fn check(&self) -> Result<(), String> {
         match (self.measure, self.under, self.at_least) {
             (Measure::Delivery, None, Some(share)) if share.0 <= 1.0 && self.shape.is_none() => Ok(()),
-            (Measure::Delivery, ..) => Err("it takes `at_least`, up to 100%, and no `under` or `shape`".into()),
+            (Measure::Delivery, ..) => {
+                Err("it takes `at_least`, up to 100%, and no `under` or `shape`".into())
+            }
             (Measure::Latency(..), Some(limit), None) if !limit.is_zero() => Ok(()),
             (Measure::Latency(..), ..) => Err("it takes `under`, such as 500ms, and no `at_least`".into()),
         }

@@ -89,7 +89,10 @@ pub(super) fn resolve(entries: &[Entry], read: ReadFile<'_>) -> Result<(Vec<Patt
     };
     let specs: Vec<_> = entries.iter().map(spec).collect();
     check_names("pattern", specs.iter().map(|spec| &spec.name), limits::PATTERNS)?;
-    specs.iter().map(|spec| spec.resolve(read).map_err(|cause| format!("pattern `{}`: {cause}", spec.name))).collect()
+    specs
+        .iter()
+        .map(|spec| spec.resolve(read).map_err(|cause| format!("pattern `{}`: {cause}", spec.name)))
+        .collect()
 }
 
 impl Spec {
@@ -98,7 +101,10 @@ impl Spec {
         let sized = |size| {
             let base = builtin::named(&self.name, size);
             let mut load = load.clone().or(base.as_ref().map(|base| base.load.clone())).ok_or_else(|| {
-                format!("it needs `stages`, `closed_loop` or `trace`; the built-in patterns are {}", builtin::NAMES.join(", "))
+                format!(
+                    "it needs `stages`, `closed_loop` or `trace`; the built-in patterns are {}",
+                    builtin::NAMES.join(", ")
+                )
             })?;
             match (&mut load, self.arrivals) {
                 (Load::Open { arrivals, .. }, Some(chosen)) => *arrivals = chosen,
@@ -106,7 +112,10 @@ impl Spec {
                 (_, None) => {}
             }
             // A built-in cap suits the built-in rates only.
-            let base_cap = base.as_ref().filter(|_| self.stages.is_none() && self.trace.is_none()).map(|base| base.max_in_flight);
+            let base_cap = base
+                .as_ref()
+                .filter(|_| self.stages.is_none() && self.trace.is_none())
+                .map(|base| base.max_in_flight);
             let pattern = Pattern {
                 name: self.name.clone(),
                 load,
@@ -125,12 +134,16 @@ impl Spec {
     fn own_load_and_shapes(&self, read: ReadFile<'_>) -> Result<(Option<Load>, Option<Vec<Shape>>), String> {
         let load = match (&self.stages, self.closed_loop, &self.trace) {
             (None, None, None) => None,
-            (Some(stages), None, None) => Some(Load::Open { arrivals: Arrivals::default(), stages: stages.clone() }),
+            (Some(stages), None, None) => {
+                Some(Load::Open { arrivals: Arrivals::default(), stages: stages.clone() })
+            }
             (None, Some(closed), None) if self.max_in_flight.is_some_and(|cap| cap < closed.concurrency) => {
                 return Err("`max_in_flight` is below the closed loop's `concurrency`".into());
             }
             (None, Some(closed), None) => Some(Load::Closed(closed)),
-            (None, None, Some(_)) if self.shapes.is_some() => return Err("a trace brings its own shapes".into()),
+            (None, None, Some(_)) if self.shapes.is_some() => {
+                return Err("a trace brings its own shapes".into());
+            }
             (None, None, Some(replay)) => {
                 let trace = Trace::parse(&text::decode(&read(&replay.file)?), replay);
                 let trace = trace.map_err(|cause| format!("{}: {cause}", replay.file.display()))?;
@@ -141,7 +154,8 @@ impl Spec {
         };
         let Some(specs) = &self.shapes else { return Ok((load, None)) };
         check_names("shape", specs.iter().map(|shape| &shape.name), limits::SHAPES)?;
-        let shape = |spec: &ShapeSpec| spec.resolve(read).map_err(|cause| format!("shape `{}`: {cause}", spec.name));
+        let shape =
+            |spec: &ShapeSpec| spec.resolve(read).map_err(|cause| format!("shape `{}`: {cause}", spec.name));
         Ok((load, Some(specs.iter().map(shape).collect::<Result<_, _>>()?)))
     }
 }

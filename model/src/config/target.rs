@@ -180,7 +180,8 @@ impl Target {
         let mut url = self.url.url();
         let own = url.path().trim_end_matches('/');
         // People paste the URL of an endpoint, too.
-        let own = ["/chat/completions", "/completions"].iter().find_map(|end| own.strip_suffix(end)).unwrap_or(own);
+        let own =
+            ["/chat/completions", "/completions"].iter().find_map(|end| own.strip_suffix(end)).unwrap_or(own);
         url.set_path(&format!("{}/{path}", own.strip_suffix("/v1").unwrap_or(own)));
         url
     }
@@ -220,12 +221,21 @@ impl Target {
             (self.name.contains('@'), "its name cannot hold `@`, which the gate reads as TARGET@REVISION"),
             (!positive(self.scale), "`scale` must be a positive number"),
             (!positive(self.busy_at), "`busy_at` must be a positive number"),
-            (self.price_per_hour.is_some_and(|price| !positive(price)), "`price_per_hour` must be a positive number"),
+            (
+                self.price_per_hour.is_some_and(|price| !positive(price)),
+                "`price_per_hour` must be a positive number",
+            ),
             (self.interval() > limits::DURATION, "`interval` must be at most a year"),
-            (self.revision.is_some() && self.revision_url.is_some(), "it takes `revision` or `revision_url`, not both"),
+            (
+                self.revision.is_some() && self.revision_url.is_some(),
+                "it takes `revision` or `revision_url`, not both",
+            ),
             (self.on_demand && !self.dedicated, "an `on_demand` target must also have `dedicated: true`"),
             (self.needs_pull_request() && !self.on_demand, "a URL with {pr} needs `on_demand: true`"),
-            (matches!(&self.replicas, Some(Replicas::Urls(urls)) if too_many(urls)), "`replicas` takes 1 to 64 URLs"),
+            (
+                matches!(&self.replicas, Some(Replicas::Urls(urls)) if too_many(urls)),
+                "`replicas` takes 1 to 64 URLs",
+            ),
         ];
         if let Some((_, fault)) = faults.iter().find(|(found, _)| *found) {
             return Err((*fault).into());

@@ -108,8 +108,11 @@ impl Trace {
         if !(speed.is_finite() && speed > 0.0) {
             return Err("`speed` must be a positive number".into());
         }
-        let (mut rows, blocks) =
-            if file.trim_start().starts_with('{') { jsonl::read(file)? } else { (table::read(file)?, Vec::new()) };
+        let (mut rows, blocks) = if file.trim_start().starts_with('{') {
+            jsonl::read(file)?
+        } else {
+            (table::read(file)?, Vec::new())
+        };
         rows.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
         let first = rows.first().ok_or("it holds no requests")?.seconds;
         let start = replay.start.unwrap_or_default().as_secs_f64();
@@ -133,11 +136,18 @@ impl Trace {
         });
         let last = rows.last().ok_or_else(|| format!("nothing is left to replay ({account})"))?;
         if last.seconds > limits::DURATION.as_secs_f64() {
-            return Err("replaying it would take over a year; check its times, or set `speed` or `duration`".into());
+            return Err(
+                "replaying it would take over a year; check its times, or set `speed` or `duration`".into()
+            );
         }
-        let segments = (0..SEGMENTS.len()).filter(|segment| rows.iter().any(|row| row.segment() == *segment)).collect();
-        let numbers = rows.iter().flat_map(|row| [(row.seconds * 1e3).round() as u64, row.prompt_tokens.into(), row.output_tokens.into()]);
-        let digest = text::digest(numbers.chain(blocks.iter().copied()).flat_map(u64::to_le_bytes).collect::<Vec<_>>());
+        let segments =
+            (0..SEGMENTS.len()).filter(|segment| rows.iter().any(|row| row.segment() == *segment)).collect();
+        let numbers = rows.iter().flat_map(|row| {
+            [(row.seconds * 1e3).round() as u64, row.prompt_tokens.into(), row.output_tokens.into()]
+        });
+        let digest = text::digest(
+            numbers.chain(blocks.iter().copied()).flat_map(u64::to_le_bytes).collect::<Vec<_>>(),
+        );
         Ok(Self { rows, blocks, segments, account, digest })
     }
 
@@ -164,7 +174,9 @@ impl Trace {
 
     /// One shape for each segment. The rows hold the lengths.
     pub(crate) fn shapes(&self) -> Vec<Shape> {
-        let shape = |segment: &usize| Shape::new(SEGMENTS[*segment].1, SEGMENTS[*segment].0.min(limits::TOKENS), 1, 1.0);
+        let shape = |segment: &usize| {
+            Shape::new(SEGMENTS[*segment].1, SEGMENTS[*segment].0.min(limits::TOKENS), 1, 1.0)
+        };
         self.segments.iter().map(shape).collect()
     }
 

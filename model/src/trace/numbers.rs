@@ -4,7 +4,9 @@ use crate::limits;
 
 /// A number whose decimal mark is `decimal`, with any other mark between its thousands.
 pub(super) fn with_decimal(text: &str, decimal: char) -> Option<f64> {
-    if decimal == '.' && let Ok(number) = text.parse::<f64>() {
+    if decimal == '.'
+        && let Ok(number) = text.parse::<f64>()
+    {
         return number.is_finite().then_some(number);
     }
     let (whole, fraction) = text.split_once(decimal).unwrap_or((text, "0"));

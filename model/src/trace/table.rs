@@ -7,12 +7,22 @@ use super::{Row, numbers, times};
 /// How far down the header may stand, under titles and empty rows.
 const HEADER_LINES: usize = 30;
 
-const TIME: [&str; 9] = ["timestamp", "time", "arrivaltime", "arrival", "datetime", "starttime", "offset", "seconds", "t"];
-const PROMPT: [&str; 7] = ["prompttokens", "contexttokens", "requesttokens", "inputtokens", "inputlength", "prompt", "input"];
-const OUTPUT: [&str; 6] = ["outputtokens", "generatedtokens", "responsetokens", "completiontokens", "outputlength", "output"];
+const TIME: [&str; 9] =
+    ["timestamp", "time", "arrivaltime", "arrival", "datetime", "starttime", "offset", "seconds", "t"];
+const PROMPT: [&str; 7] =
+    ["prompttokens", "contexttokens", "requesttokens", "inputtokens", "inputlength", "prompt", "input"];
+const OUTPUT: [&str; 6] =
+    ["outputtokens", "generatedtokens", "responsetokens", "completiontokens", "outputlength", "output"];
 /// What may follow the name of the time column, and its worth in seconds.
-const UNITS: [(&str, f64); 7] =
-    [("s", 1.0), ("sec", 1.0), ("seconds", 1.0), ("ms", 1e-3), ("milliseconds", 1e-3), ("us", 1e-6), ("ns", 1e-9)];
+const UNITS: [(&str, f64); 7] = [
+    ("s", 1.0),
+    ("sec", 1.0),
+    ("seconds", 1.0),
+    ("ms", 1e-3),
+    ("milliseconds", 1e-3),
+    ("us", 1e-6),
+    ("ns", 1e-9),
+];
 
 struct Header {
     delimiter: u8,
@@ -35,7 +45,8 @@ impl Header {
                 }
             }
         }
-        Err("no header names its three columns; begin it with a line like `time,prompt_tokens,output_tokens`".into())
+        Err("no header names its three columns; begin it with a line like `time,prompt_tokens,output_tokens`"
+            .into())
     }
 
     fn from_names(names: StringRecord, delimiter: u8) -> Option<Result<Self, String>> {
@@ -43,12 +54,14 @@ impl Header {
         let keys: Vec<_> = names.iter().map(plain).collect();
         let find = |known: &[&str]| known.iter().find_map(|name| keys.iter().position(|key| key == name));
         let with_unit = || {
-            let mut spellings = TIME.iter().flat_map(|name| UNITS.map(|(unit, worth)| (format!("{name}{unit}"), worth)));
+            let mut spellings =
+                TIME.iter().flat_map(|name| UNITS.map(|(unit, worth)| (format!("{name}{unit}"), worth)));
             spellings.find_map(|(name, worth)| Some((find(&[&name])?, Some(worth))))
         };
         let (time, unit) = find(&TIME).map(|column| (column, None)).or_else(with_unit)?;
         let columns = [time, find(&PROMPT)?, find(&OUTPUT)?];
-        let twice = columns.iter().find(|column| keys.iter().filter(|key| **key == keys[**column]).count() > 1);
+        let twice =
+            columns.iter().find(|column| keys.iter().filter(|key| **key == keys[**column]).count() > 1);
         Some(match twice {
             Some(column) => Err(format!("two columns are named `{}`; remove one", &names[*column])),
             None if unit.is_none() && keys[time] == "time" && keys.iter().any(|key| key == "date") => {
@@ -69,7 +82,9 @@ pub(super) fn read(file: &str) -> Result<Vec<Row>, String> {
     let (mut rows, mut places, mut time_text) = (Vec::new(), Vec::new(), String::new());
     let line_at = |byte: u64| {
         let (before, rest) = file.split_at(byte as usize);
-        before.matches('\n').count() + rest.chars().take_while(char::is_ascii_control).filter(|c| *c == '\n').count() + 1
+        before.matches('\n').count()
+            + rest.chars().take_while(char::is_ascii_control).filter(|c| *c == '\n').count()
+            + 1
     };
     while reader.read_record(&mut record).map_err(|error| error.to_string())? {
         let byte = record.position().map_or(0, csv::Position::byte);
@@ -78,11 +93,19 @@ pub(super) fn read(file: &str) -> Result<Vec<Row>, String> {
         }
         let wrong = |cause: String| format!("line {}: {cause}", line_at(byte));
         if record.iter().skip(header.names.len()).any(|field| !field.trim().is_empty()) {
-            return Err(wrong("it has more fields than the header; quote numbers that hold the separator".into()));
+            return Err(wrong(
+                "it has more fields than the header; quote numbers that hold the separator".into(),
+            ));
         }
-        let [time, prompt, output] = header.columns.map(|column| record.get(column).unwrap_or_default().trim());
+        let [time, prompt, output] =
+            header.columns.map(|column| record.get(column).unwrap_or_default().trim());
         let tokens = |text| numbers::tokens(text, decimal).map_err(wrong);
-        rows.push(Row { seconds: 0.0, prompt_tokens: tokens(prompt)?, output_tokens: tokens(output)?, blocks: 0..0 });
+        rows.push(Row {
+            seconds: 0.0,
+            prompt_tokens: tokens(prompt)?,
+            output_tokens: tokens(output)?,
+            blocks: 0..0,
+        });
         places.push((byte, time_text.len()..time_text.len() + time.len()));
         time_text += time;
     }

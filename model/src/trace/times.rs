@@ -5,8 +5,23 @@ use jiff::{SignedDuration, Timestamp, civil, tz::Offset};
 use super::numbers;
 
 const DATES: [&str; 17] = [
-    "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%m/%d/%y", "%d/%m/%y", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%y", "%d.%m.%Y",
-    "%d-%m-%Y", "%m-%d-%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y",
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%m/%d/%y",
+    "%d/%m/%y",
+    "%m/%d/%Y",
+    "%d/%m/%Y",
+    "%d.%m.%y",
+    "%d.%m.%Y",
+    "%d-%m-%Y",
+    "%m-%d-%Y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%d-%b-%y",
+    "%d-%b-%Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
 ];
 const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%I:%M:%S%.f %p", "%H:%M", "%I:%M %p"];
 
@@ -28,13 +43,18 @@ enum Spelling {
 impl Spelling {
     fn all() -> impl Iterator<Item = Self> {
         let written = DATES.iter().flat_map(|date| {
-            CLOCKS.iter().flat_map(move |clock| [" ", ", "].map(|space| Self::Written(format!("{date}{space}{clock}"))))
+            CLOCKS.iter().flat_map(move |clock| {
+                [" ", ", "].map(|space| Self::Written(format!("{date}{space}{clock}")))
+            })
         });
-        [Self::Number('.'), Self::Number(','), Self::Instant, Self::Civil, Self::Elapsed].into_iter().chain(written)
+        [Self::Number('.'), Self::Number(','), Self::Instant, Self::Civil, Self::Elapsed]
+            .into_iter()
+            .chain(written)
     }
 
     fn seconds(&self, text: &str) -> Option<f64> {
-        let in_utc = |time: civil::DateTime| Offset::UTC.to_timestamp(time).ok().filter(|_| time.year() >= 1900);
+        let in_utc =
+            |time: civil::DateTime| Offset::UTC.to_timestamp(time).ok().filter(|_| time.year() >= 1900);
         let instant = match self {
             Self::Number(decimal) => return numbers::with_decimal(text, *decimal),
             Self::Elapsed => return text.parse().ok().map(|elapsed: SignedDuration| elapsed.as_secs_f64()),
@@ -71,16 +91,21 @@ pub(super) fn read(column: &[&str], unit: Option<f64>, decimal: Option<char>) ->
             readings.push((spelling, seconds));
         }
     }
-    if let Some(settled) = readings.iter().position(|(spelling, _)| Some(spelling) == decimal.map(Spelling::Number).as_ref()) {
+    if let Some(settled) =
+        readings.iter().position(|(spelling, _)| Some(spelling) == decimal.map(Spelling::Number).as_ref())
+    {
         readings = vec![readings.swap_remove(settled)];
     }
     let Some(((spelling, seconds), others)) = readings.split_first() else {
-        let cause = "is not a time like the rows before it; use seconds, or a date like 2024-05-12 09:30:00.250";
+        let cause =
+            "is not a time like the rows before it; use seconds, or a date like 2024-05-12 09:30:00.250";
         return Err(Fault { index: furthest, cause: format!("`{}` {cause}", column[furthest]) });
     };
     // Only the spacing matters, so day-first or month-first is no question within one day.
     let differs = |index: &usize| {
-        others.iter().any(|(_, other)| ((other[*index] - other[0]) - (seconds[*index] - seconds[0])).abs() > 1e-5)
+        others
+            .iter()
+            .any(|(_, other)| ((other[*index] - other[0]) - (seconds[*index] - seconds[0])).abs() > 1e-5)
     };
     if let Some(index) = (0..column.len()).find(differs) {
         let fix = "write dates like 2024-05-12, and numbers like 1234.5";

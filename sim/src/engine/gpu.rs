@@ -44,11 +44,7 @@ impl Gpu {
     /// Notes a step's size. No reading will be asked for before `start`.
     pub fn begin_step(&mut self, start: Duration, batch_tokens: u32) {
         self.batch_tokens = batch_tokens;
-        while self
-            .recent
-            .front()
-            .is_some_and(|span| span.end + WINDOW < start)
-        {
+        while self.recent.front().is_some_and(|span| span.end + WINDOW < start) {
             self.recent.pop_front();
         }
     }
@@ -70,10 +66,7 @@ impl Gpu {
         let (celsius, throttle_reasons) = if throttle > 1.0 {
             (88.0, THERMAL_SLOWDOWN)
         } else {
-            (
-                40.0 + 25.0 * utilization,
-                if lately.is_zero() { IDLE } else { 0 },
-            )
+            (40.0 + 25.0 * utilization, if lately.is_zero() { IDLE } else { 0 })
         };
         GpuReading {
             utilization,

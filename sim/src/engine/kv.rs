@@ -174,12 +174,7 @@ impl KvCache {
             self.entries.push(Entry::default());
             self.entries.len() - 1
         });
-        self.entries[slot] = Entry {
-            key,
-            blocks,
-            users: 1,
-            ..Entry::default()
-        };
+        self.entries[slot] = Entry { key, blocks, users: 1, ..Entry::default() };
         self.index.insert(key, slot);
         slot
     }

@@ -90,12 +90,9 @@ impl Engine {
         let awake = self.wake(now);
         let (faults, context) = (&self.profile.faults, self.profile.context_length());
         let prompt = request.prompt_tokens;
-        let [refused, fails, stalls] = [
-            faults.error_share,
-            faults.stream_error_share,
-            faults.request_stall_share,
-        ]
-        .map(|share| self.request_random.random::<f64>() < share);
+        let [refused, fails, stalls] =
+            [faults.error_share, faults.stream_error_share, faults.request_stall_share]
+                .map(|share| self.request_random.random::<f64>() < share);
         let waiting = self.scheduler.waiting.len();
         if prompt == 0 || request.output_tokens == 0 {
             return Err(Refusal::Empty);
@@ -103,10 +100,7 @@ impl Engine {
             return Err(Refusal::TooLong { prompt, context });
         } else if refused {
             return Err(Refusal::Injected(faults.error_status));
-        } else if faults
-            .max_queue
-            .is_some_and(|most| waiting >= most as usize)
-        {
+        } else if faults.max_queue.is_some_and(|most| waiting >= most as usize) {
             return Err(Refusal::QueueFull);
         }
         let length = request.output_tokens.min(context - prompt);
@@ -131,8 +125,7 @@ impl Engine {
     pub fn abort(&mut self, id: u64) {
         if self.scheduler.remove(id) {
             self.stats.aborted += 1;
-            self.scheduler
-                .update_gauges(self.step_start, &mut self.stats);
+            self.scheduler.update_gauges(self.step_start, &mut self.stats);
         }
     }
 
@@ -156,15 +149,11 @@ impl Engine {
             let work = timing::cost(profile, batch.requests, batch.prompt_tokens, factor);
             self.gpu.begin_step(start, batch.tokens);
             let end = timing::run(&profile.faults, &mut self.gpu, start, work);
-            self.scheduler
-                .finish_step(end, &mut self.stats, &mut self.events);
+            self.scheduler.finish_step(end, &mut self.stats, &mut self.events);
             self.scheduler.update_gauges(start, &mut self.stats);
             (self.step_start, self.step_end) = (start, end);
         }
-        Step {
-            end: self.step_end.max(now),
-            events: &self.events,
-        }
+        Step { end: self.step_end.max(now), events: &self.events }
     }
 
     /// Whether the server sleeps at `now`. Asking does not wake it.

@@ -43,10 +43,7 @@ impl Prefix {
         match self {
             Self::None => 0,
             Self::Shared { tokens, .. } => *tokens,
-            Self::Blocks {
-                hashes,
-                tokens_each,
-            } => tokens_each.saturating_mul(hashes.len() as u32),
+            Self::Blocks { hashes, tokens_each } => tokens_each.saturating_mul(hashes.len() as u32),
         }
     }
 
@@ -55,10 +52,7 @@ impl Prefix {
         match self {
             Self::None => 0,
             Self::Shared { id, .. } => *id,
-            Self::Blocks {
-                hashes,
-                tokens_each,
-            } => hashes[(index / tokens_each) as usize],
+            Self::Blocks { hashes, tokens_each } => hashes[(index / tokens_each) as usize],
         }
     }
 }

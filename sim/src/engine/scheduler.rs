@@ -110,9 +110,7 @@ impl Scheduler {
     /// Like vLLM's, the gauges miss the requests that arrived after the step began.
     pub fn update_gauges(&self, step_start: Duration, stats: &mut Stats) {
         stats.running = self.running.len();
-        stats.waiting = self
-            .waiting
-            .partition_point(|next| next.queued <= step_start);
+        stats.waiting = self.waiting.partition_point(|next| next.queued <= step_start);
         stats.kv_usage = self.kv.usage();
     }
 }

@@ -85,13 +85,7 @@ impl Sequence {
             stats.prefill_time.observe(self.first_token - first_step);
             stats.decode_time.observe(now - self.first_token);
         }
-        Event {
-            id: self.id,
-            at,
-            tokens: self.generated,
-            cached_tokens: self.cached,
-            finish,
-        }
+        Event { id: self.id, at, tokens: self.generated, cached_tokens: self.cached, finish }
     }
 
     fn count_token(&mut self, now: Duration, stats: &mut Stats) {

@@ -17,12 +17,7 @@ pub(super) fn noise(random: &mut Xoshiro256PlusPlus, sigma: f64) -> f64 {
 }
 
 /// The work in a step.
-pub(super) fn cost(
-    profile: &Profile,
-    requests: usize,
-    prompt_tokens: u32,
-    factor: f64,
-) -> Duration {
+pub(super) fn cost(profile: &Profile, requests: usize, prompt_tokens: u32, factor: f64) -> Duration {
     let millis = profile.step_ms
         + profile.request_ms * requests as f64
         + profile.prompt_token_ms * f64::from(prompt_tokens);
@@ -37,20 +32,11 @@ pub(super) fn next_calm(faults: &Faults, time: Duration) -> (Duration, Duration)
     }
     let calm = faults.stall_every - faults.stall;
     let phase = Duration::from_nanos((time.as_nanos() % faults.stall_every.as_nanos()) as u64);
-    if phase < calm {
-        (time, calm - phase)
-    } else {
-        (time + (faults.stall_every - phase), calm)
-    }
+    if phase < calm { (time, calm - phase) } else { (time + (faults.stall_every - phase), calm) }
 }
 
 /// Does `work` from `time` on, pausing for stalls, and says when it is done.
-pub(super) fn run(
-    faults: &Faults,
-    gpu: &mut Gpu,
-    mut time: Duration,
-    mut work: Duration,
-) -> Duration {
+pub(super) fn run(faults: &Faults, gpu: &mut Gpu, mut time: Duration, mut work: Duration) -> Duration {
     while !work.is_zero() {
         let (start, calm) = next_calm(faults, time);
         let piece = work.min(calm);

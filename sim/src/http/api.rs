@@ -78,14 +78,13 @@ async fn models(State(live): Shared) -> Json<Value> {
 }
 
 fn parse(live: &Live, bytes: &[u8]) -> Result<Body, Failure> {
-    let body: Body = serde_json::from_slice(bytes)
-        .map_err(|error| Failure(400, format!("Invalid request: {error}")))?;
+    let body: Body =
+        serde_json::from_slice(bytes).map_err(|error| Failure(400, format!("Invalid request: {error}")))?;
     let served = &live.profile.served_model_name;
     match &body.model {
-        Some(model) if model != served => Err(Failure(
-            404,
-            format!("The model `{model}` does not exist. Valid aliases: {served}."),
-        )),
+        Some(model) if model != served => {
+            Err(Failure(404, format!("The model `{model}` does not exist. Valid aliases: {served}.")))
+        }
         _ => Ok(body),
     }
 }

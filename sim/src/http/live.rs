@@ -83,21 +83,12 @@ impl Live {
         let id = self.update(|state| {
             state.requests += 1;
             let id = state.requests;
-            let request = Request {
-                id,
-                prompt_tokens,
-                output_tokens,
-                prefix,
-            };
+            let request = Request { id, prompt_tokens, output_tokens, prefix };
             state.engine.submit(self.now(), request)?;
             state.clients.insert(id, sender);
             Ok(id)
         })?;
-        Ok(Reply {
-            id,
-            events,
-            live: self,
-        })
+        Ok(Reply { id, events, live: self })
     }
 
     /// The engine's thread. A step starts when the last was due to end, not when this thread

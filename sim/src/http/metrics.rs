@@ -19,11 +19,7 @@ use crate::{GpuReading, Profile, Stats};
 
 pub(super) async fn server(State(live): State<Arc<Live>>) -> Result<Response, Failure> {
     let stats = live.state().stats;
-    page(ServerPage {
-        stats,
-        profile: live.profile.clone(),
-        started: live.started.as_secs_f64(),
-    })
+    page(ServerPage { stats, profile: live.profile.clone(), started: live.started.as_secs_f64() })
 }
 
 pub(super) async fn gpu(State(live): State<Arc<Live>>) -> Result<Response, Failure> {
@@ -39,20 +35,13 @@ fn page(collector: impl Collector) -> Result<Response, Failure> {
     let mut registry = Registry::default();
     registry.register_collector(Box::new(collector));
     let mut text = String::new();
-    prometheus_text::encode(&mut text, &registry)
-        .map_err(|error| Failure(500, error.to_string()))?;
+    prometheus_text::encode(&mut text, &registry).map_err(|error| Failure(500, error.to_string()))?;
     Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response())
 }
 
 type Labels<'a> = Vec<(&'a str, &'a str)>;
 
-fn gauge(
-    out: &mut DescriptorEncoder,
-    name: &str,
-    help: &str,
-    labels: &Labels,
-    value: f64,
-) -> fmt::Result {
+fn gauge(out: &mut DescriptorEncoder, name: &str, help: &str, labels: &Labels, value: f64) -> fmt::Result {
     let mut metric = out.encode_descriptor(name, help, None, Gauge)?;
     if labels.is_empty() {
         return metric.encode_gauge(&value);
@@ -60,17 +49,10 @@ fn gauge(
     metric.encode_family(labels)?.encode_gauge(&value)
 }
 
-fn counter(
-    out: &mut DescriptorEncoder,
-    name: &str,
-    help: &str,
-    series: &[(Labels, u64)],
-) -> fmt::Result {
+fn counter(out: &mut DescriptorEncoder, name: &str, help: &str, series: &[(Labels, u64)]) -> fmt::Result {
     let mut metric = out.encode_descriptor(name, help, None, Counter)?;
     series.iter().try_for_each(|(labels, value)| {
-        metric
-            .encode_family(labels)?
-            .encode_counter::<NoLabelSet, _, f64>(value, None)
+        metric.encode_family(labels)?.encode_counter::<NoLabelSet, _, f64>(value, None)
     })
 }
 
@@ -91,18 +73,9 @@ impl Collector for ServerPage {
         let (out, stats, profile) = (&mut out, &self.stats, &self.profile);
         mark_simulated(out)?;
         let help = "When the simulator started.";
-        gauge(
-            out,
-            "process_start_time_seconds",
-            help,
-            &vec![],
-            self.started,
-        )?;
+        gauge(out, "process_start_time_seconds", help, &vec![], self.started)?;
 
-        let labels = vec![
-            ("engine", "0"),
-            ("model_name", profile.served_model_name.as_str()),
-        ];
+        let labels = vec![("engine", "0"), ("model_name", profile.served_model_name.as_str())];
         #[rustfmt::skip]
         let gauges = [
             ("vllm:num_requests_running", "Requests in the batch.", stats.running as f64),
@@ -130,12 +103,7 @@ impl Collector for ServerPage {
             ("abort", stats.aborted),
             ("error", stats.finished_error),
         ]
-        .map(|(reason, count)| {
-            (
-                [&labels[..], &[("finished_reason", reason)]].concat(),
-                count,
-            )
-        });
+        .map(|(reason, count)| ([&labels[..], &[("finished_reason", reason)]].concat(), count));
         counter(out, "vllm:request_success", "Finished requests.", &finished)?;
 
         #[rustfmt::skip]
@@ -153,17 +121,10 @@ impl Collector for ServerPage {
                 .encode_histogram::<NoLabelSet>(times.sum, times.count, &times.buckets(), None)?;
         }
 
-        let [block_size, blocks, tokens] = [
-            profile.block_size,
-            profile.num_gpu_blocks_override,
-            profile.kv_tokens(),
-        ]
-        .map(|number| number.to_string());
-        let caching = if profile.enable_prefix_caching {
-            "True"
-        } else {
-            "False"
-        };
+        let [block_size, blocks, tokens] =
+            [profile.block_size, profile.num_gpu_blocks_override, profile.kv_tokens()]
+                .map(|number| number.to_string());
+        let caching = if profile.enable_prefix_caching { "True" } else { "False" };
         let config = vec![
             ("block_size", block_size.as_str()),
             ("enable_prefix_caching", caching),
@@ -171,13 +132,7 @@ impl Collector for ServerPage {
             ("kv_cache_size_tokens", &tokens),
             ("num_gpu_blocks", &blocks),
         ];
-        gauge(
-            out,
-            "vllm:cache_config_info",
-            "The KV cache's settings.",
-            &config,
-            1.0,
-        )
+        gauge(out, "vllm:cache_config_info", "The KV cache's settings.", &config, 1.0)
     }
 }
 

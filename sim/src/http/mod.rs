@@ -63,14 +63,10 @@ impl Server {
         };
         let live = server.live.clone();
         let engine_thread = thread::Builder::new().name("sim-engine".into());
-        server
-            .threads
-            .push(engine_thread.spawn(move || live.run())?);
+        server.threads.push(engine_thread.spawn(move || live.run())?);
 
         let routes = api::routes(server.live.clone());
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         listener.set_nonblocking(true)?;
         let listener = {
             let _inside = runtime.enter();

@@ -31,10 +31,7 @@ pub(super) struct StreamOptions {
 }
 
 #[derive(Deserialize)]
-#[serde(
-    untagged,
-    expecting = "prompt must be one string or one list of token ids"
-)]
+#[serde(untagged, expecting = "prompt must be one string or one list of token ids")]
 pub(super) enum Prompt {
     Text(String),
     Tokens(Vec<u32>),
@@ -46,10 +43,7 @@ pub(super) struct Message {
 }
 
 #[derive(Deserialize)]
-#[serde(
-    untagged,
-    expecting = "content must be a string or a list of text parts"
-)]
+#[serde(untagged, expecting = "content must be a string or a list of text parts")]
 enum Content {
     Text(String),
     Parts(Vec<Part>),
@@ -93,10 +87,7 @@ impl Body {
             block.hash(&mut hasher);
             hasher.finish()
         });
-        Prefix::Blocks {
-            hashes: hashes.collect(),
-            tokens_each: block_size,
-        }
+        Prefix::Blocks { hashes: hashes.collect(), tokens_each: block_size }
     }
 }
 

@@ -17,13 +17,8 @@ fn start(yaml: &str) -> Server {
 
 fn send(server: &Server, line: &str, body: &str) -> TcpStream {
     let mut socket = TcpStream::connect(server.address()).unwrap();
-    socket
-        .set_read_timeout(Some(Duration::from_secs(60)))
-        .unwrap();
-    let head = format!(
-        "Authorization: Bearer right\r\nContent-Length: {}",
-        body.len()
-    );
+    socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    let head = format!("Authorization: Bearer right\r\nContent-Length: {}", body.len());
     let request = format!("{line} HTTP/1.0\r\n{head}\r\n\r\n{body}");
     socket.write_all(request.as_bytes()).unwrap();
     socket
@@ -48,10 +43,7 @@ fn post(server: &Server, path: &str, body: &Value) -> (u16, Value) {
 fn stream(server: &Server, path: &str, body: &Value) -> Vec<Value> {
     let (status, text) = answer(send(server, &format!("POST {path}"), &body.to_string()));
     assert_eq!(status, 200);
-    let events = text
-        .strip_suffix("data: [DONE]\n\n")
-        .unwrap()
-        .split_terminator("\n\n");
+    let events = text.strip_suffix("data: [DONE]\n\n").unwrap().split_terminator("\n\n");
     let parse = |event: &str| serde_json::from_str(event.strip_prefix("data: ").unwrap()).unwrap();
     events.map(parse).collect()
 }
@@ -95,9 +87,7 @@ fn chat_streams_like_vllm_and_the_metrics_agree() {
         })
     );
 
-    let page = get(&server, "/metrics")
-        .1
-        .replace(r#"engine="0",model_name="a \"b\"""#, "");
+    let page = get(&server, "/metrics").1.replace(r#"engine="0",model_name="a \"b\"""#, "");
     for line in [
         "vllm:prompt_tokens_total{} 80",
         "vllm:generation_tokens_total{} 4",
@@ -116,10 +106,7 @@ fn completions_report_usage_as_asked() {
     let usage = |options| -> Vec<_> {
         let body = json!({"prompt": [7, 8, 9], "stream": true, "stream_options": options});
         let chunks = stream(&server, "/v1/completions", &body);
-        chunks
-            .iter()
-            .map(|chunk| chunk["usage"]["completion_tokens"].as_u64())
-            .collect()
+        chunks.iter().map(|chunk| chunk["usage"]["completion_tokens"].as_u64()).collect()
     };
     assert_eq!(usage(json!(null)), [None, None]);
     assert_eq!(usage(json!({"include_usage": true})), [None, None, Some(2)]);
@@ -141,50 +128,25 @@ fn bad_requests_get_vllms_statuses() {
         (json!({"messages": []}), 400),
     ] {
         let (status, reply) = post(&server, "/v1/completions", &body);
-        assert_eq!(
-            (status, &reply["error"]["code"]),
-            (expected, &json!(expected)),
-            "{body}"
-        );
+        assert_eq!((status, &reply["error"]["code"]), (expected, &json!(expected)), "{body}");
     }
     let locked = start("api-key: another");
-    assert_eq!(
-        (get(&locked, "/v1/models").0, get(&locked, "/health").0),
-        (401, 200)
-    );
+    assert_eq!((get(&locked, "/v1/models").0, get(&locked, "/health").0), (401, 200));
 }
 
 #[test]
 fn faults_change_on_a_running_server() {
     let server = start("");
     let body = json!({"prompt": "a", "max_tokens": 2, "stream": true});
-    server
-        .set_faults(Faults {
-            error_share: 1.0,
-            ..Faults::default()
-        })
-        .unwrap();
+    server.set_faults(Faults { error_share: 1.0, ..Faults::default() }).unwrap();
     assert_eq!(post(&server, "/v1/completions", &body).0, 500);
 
-    server
-        .set_faults(Faults {
-            stream_error_share: 1.0,
-            ..Faults::default()
-        })
-        .unwrap();
+    server.set_faults(Faults { stream_error_share: 1.0, ..Faults::default() }).unwrap();
     let chunks = stream(&server, "/v1/completions", &body);
-    assert_eq!(
-        (chunks.len(), &chunks[1]["error"]["code"]),
-        (2, &json!(500))
-    );
+    assert_eq!((chunks.len(), &chunks[1]["error"]["code"]), (2, &json!(500)));
 
     let network_delay = Duration::from_millis(100);
-    server
-        .set_faults(Faults {
-            network_delay,
-            ..Faults::default()
-        })
-        .unwrap();
+    server.set_faults(Faults { network_delay, ..Faults::default() }).unwrap();
     let sent = Instant::now();
     assert_eq!(get(&server, "/health").0, 200);
     assert!(sent.elapsed() >= network_delay);

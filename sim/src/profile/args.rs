@@ -1,8 +1,6 @@
 use std::{fs, net::SocketAddr, path::PathBuf};
 
-use clap::{
-    Arg, ArgAction, ArgMatches, Args, Command, CommandFactory, FromArgMatches, parser::ValueSource,
-};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, CommandFactory, FromArgMatches, parser::ValueSource};
 
 use super::{
     Profile,
@@ -70,13 +68,9 @@ impl FromArgMatches for TypedFlags {
             let id = argument.get_id().as_str();
             let value = matches.get_raw(id)?.next_back()?.to_string_lossy();
             let name = argument.get_long()?;
-            (matches.value_source(id) == Some(ValueSource::CommandLine))
-                .then(|| format!("--{name}={value}"))
+            (matches.value_source(id) == Some(ValueSource::CommandLine)).then(|| format!("--{name}={value}"))
         };
-        let mut flags: Vec<_> = Profile::command()
-            .get_arguments()
-            .filter_map(typed)
-            .collect();
+        let mut flags: Vec<_> = Profile::command().get_arguments().filter_map(typed).collect();
         if matches.get_flag(NO_CACHING) {
             flags.push(format!("--{CACHING}=false"));
         }

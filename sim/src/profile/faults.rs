@@ -23,38 +23,22 @@ pub struct Faults {
     #[arg(long = "sim-stall-every", value_name = "TIME", default_value = "50s", value_parser = parse_duration)]
     pub stall_every: Duration,
     /// Share of requests whose reply stalls, without holding up the others
-    #[arg(
-        long = "sim-request-stall-share",
-        value_name = "SHARE",
-        default_value_t = 0.0
-    )]
+    #[arg(long = "sim-request-stall-share", value_name = "SHARE", default_value_t = 0.0)]
     pub request_stall_share: f64,
     /// How long such a reply stalls
     #[arg(long = "sim-request-stall", value_name = "TIME", default_value = "1s", value_parser = parse_duration)]
     pub request_stall: Duration,
     /// Where such a reply stalls
-    #[arg(
-        long = "sim-request-stall-at",
-        value_name = "WHERE",
-        default_value = "first-token"
-    )]
+    #[arg(long = "sim-request-stall-at", value_name = "WHERE", default_value = "first-token")]
     pub request_stall_at: StallPoint,
     /// Share of requests refused with an HTTP error
     #[arg(long = "sim-error-share", value_name = "SHARE", default_value_t = 0.0)]
     pub error_share: f64,
     /// That error's status
-    #[arg(
-        long = "sim-error-status",
-        value_name = "STATUS",
-        default_value_t = 500
-    )]
+    #[arg(long = "sim-error-status", value_name = "STATUS", default_value_t = 500)]
     pub error_status: u16,
     /// Share of the remaining requests that end halfway with an error event
-    #[arg(
-        long = "sim-stream-error-share",
-        value_name = "SHARE",
-        default_value_t = 0.0
-    )]
+    #[arg(long = "sim-stream-error-share", value_name = "SHARE", default_value_t = 0.0)]
     pub stream_error_share: f64,
     /// End every reply after this many tokens, whatever was asked for
     #[arg(long = "sim-max-reply-tokens", value_name = "N")]
@@ -94,10 +78,9 @@ impl Faults {
         ] {
             within(key, share, 0.0..=1.0)?;
         }
-        for (key, limit) in [
-            ("sim-max-reply-tokens", self.max_reply_tokens),
-            ("sim-max-queue", self.max_queue),
-        ] {
+        for (key, limit) in
+            [("sim-max-reply-tokens", self.max_reply_tokens), ("sim-max-queue", self.max_queue)]
+        {
             within(key, limit.unwrap_or(1), 1..=u32::MAX)?;
         }
         within_a_day("sim-stall-every", self.stall_every)?;

@@ -53,11 +53,7 @@ pub struct Profile {
     #[arg(long = "sim-request-ms", value_name = "MS", default_value_t = 0.34)]
     pub request_ms: f64,
     /// What each prompt token in a step adds
-    #[arg(
-        long = "sim-prompt-token-ms",
-        value_name = "MS",
-        default_value_t = 0.022
-    )]
+    #[arg(long = "sim-prompt-token-ms", value_name = "MS", default_value_t = 0.022)]
     pub prompt_token_ms: f64,
     /// Fixes the noise and which requests meet a fault (default: new at every start)
     #[arg(long = "sim-seed", value_name = "N")]
@@ -66,11 +62,7 @@ pub struct Profile {
     #[arg(long = "sim-step-noise", value_name = "SIGMA", default_value_t = 0.0)]
     pub step_noise: f64,
     /// The same for this process's luck: one factor on all its steps
-    #[arg(
-        long = "sim-process-noise",
-        value_name = "SIGMA",
-        default_value_t = 0.0
-    )]
+    #[arg(long = "sim-process-noise", value_name = "SIGMA", default_value_t = 0.0)]
     pub process_noise: f64,
     /// Fall asleep after this long without any HTTP request
     #[arg(long = "sim-sleep-after", value_name = "TIME", value_parser = humantime::parse_duration)]
@@ -101,8 +93,7 @@ impl Profile {
 
     /// The most tokens that a prompt and its reply can hold together.
     pub fn context_length(&self) -> u32 {
-        self.max_model_len
-            .unwrap_or(DEFAULT_CONTEXT.min(self.kv_tokens()))
+        self.max_model_len.unwrap_or(DEFAULT_CONTEXT.min(self.kv_tokens()))
     }
 
     pub(crate) fn kv_tokens(&self) -> u32 {
@@ -149,18 +140,12 @@ impl Profile {
     }
 }
 
-fn within<T: PartialOrd + Display>(
-    key: &str,
-    value: T,
-    range: RangeInclusive<T>,
-) -> Result<(), Error> {
+fn within<T: PartialOrd + Display>(key: &str, value: T, range: RangeInclusive<T>) -> Result<(), Error> {
     if range.contains(&value) {
         return Ok(());
     }
     let (low, high) = range.into_inner();
-    Err(Error::Setting(format!(
-        "{key} is {value}; it must be from {low} to {high}"
-    )))
+    Err(Error::Setting(format!("{key} is {value}; it must be from {low} to {high}")))
 }
 
 fn within_a_day(key: &str, time: Duration) -> Result<(), Error> {

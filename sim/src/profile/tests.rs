@@ -12,9 +12,7 @@ fn load(yaml: &str, flags: &str) -> Result<Profile, Error> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, yaml).unwrap();
     let line = ["sim", "--profile", file.path().to_str().unwrap()];
-    Command::parse_from(line.into_iter().chain(flags.split_whitespace()))
-        .args
-        .load()
+    Command::parse_from(line.into_iter().chain(flags.split_whitespace())).args.load()
 }
 
 #[test]
@@ -30,19 +28,11 @@ fn a_real_vllm_profile_is_read_in_either_spelling() {
         max_num_batched_tokens: 1500,
         served_model_name: "qwen".into(),
         enable_prefix_caching: false,
-        faults: Faults {
-            stall: Duration::from_secs(2),
-            ..Faults::default()
-        },
+        faults: Faults { stall: Duration::from_secs(2), ..Faults::default() },
         ..Profile::default()
     };
     assert_eq!(Profile::from_yaml(yaml).unwrap(), expected);
-    for yaml in [
-        "",
-        "# nothing\n",
-        "max-model-len: auto",
-        "max-model-len: -1",
-    ] {
+    for yaml in ["", "# nothing\n", "max-model-len: auto", "max-model-len: -1"] {
         assert_eq!(Profile::from_yaml(yaml).unwrap(), Profile::default());
     }
 }
@@ -50,33 +40,18 @@ fn a_real_vllm_profile_is_read_in_either_spelling() {
 #[test]
 fn a_mistake_is_named() {
     for (yaml, message) in [
-        (
-            "max_num_seq: 8",
-            "unknown key `max_num_seq`; did you mean `max-num-seqs`?",
-        ),
+        ("max_num_seq: 8", "unknown key `max_num_seq`; did you mean `max-num-seqs`?"),
         ("Max-Num-Seqs: 8", "did you mean `max-num-seqs`?"),
         ("slowdown: 2", "did you mean `sim-slowdown`?"),
         ("sim-slowerdownish: 2", "did you mean `sim-slowdown`?"),
-        (
-            "max-num-seqs: many",
-            "invalid value 'many' for '--max-num-seqs <N>'",
-        ),
+        ("max-num-seqs: many", "invalid value 'many' for '--max-num-seqs <N>'"),
         ("max-num-seqs: [1]", "`max-num-seqs` takes a single value"),
         ("max-num-seqs: 0", "max-num-seqs is 0; it must be from 1"),
-        (
-            "max-num-seqs: 1\nmax_num_seqs: 2",
-            "`max-num-seqs` is set twice",
-        ),
+        ("max-num-seqs: 1\nmax_num_seqs: 2", "`max-num-seqs` is set twice"),
         ("max-model-len: 0.5", "a whole number of tokens"),
-        (
-            "max-model-len: 2048\nnum-gpu-blocks-override: 64",
-            "holds only 1024 tokens",
-        ),
+        ("max-model-len: 2048\nnum-gpu-blocks-override: 64", "holds only 1024 tokens"),
         ("no-enable-prefix-caching: 3", "must be true or false"),
-        (
-            "sim-error-share: 5",
-            "sim-error-share is 5; it must be from 0 to 1",
-        ),
+        ("sim-error-share: 5", "sim-error-share is 5; it must be from 0 to 1"),
         ("sim-stall: 2", "unit"),
         ("sim-stall: 1m", "shorter than sim-stall-every"),
         ("sim-request-stall-at: end", "first-token, mid-reply"),
@@ -94,20 +69,13 @@ fn typed_flags_override_the_file_and_defaults_do_not() {
     let yaml = "max-num-seqs: 8\nblock-size: 32\nsim-slowdown: 2";
     let profile = load(yaml, "--max-num-seqs 256 --sim-stall 1s").unwrap();
     assert_eq!((profile.max_num_seqs, profile.block_size), (256, 32));
-    assert_eq!(
-        (profile.faults.slowdown, profile.faults.stall.as_secs()),
-        (2.0, 1)
-    );
+    assert_eq!((profile.faults.slowdown, profile.faults.stall.as_secs()), (2.0, 1));
 
     for (in_file, flags, expected) in [
         (false, "", false),
         (false, "--enable-prefix-caching", true),
         (true, "--no-enable-prefix-caching", false),
-        (
-            true,
-            "--no-enable-prefix-caching --enable-prefix-caching",
-            true,
-        ),
+        (true, "--no-enable-prefix-caching --enable-prefix-caching", true),
     ] {
         let profile = load(&format!("enable-prefix-caching: {in_file}"), flags).unwrap();
         assert_eq!(profile.enable_prefix_caching, expected, "{flags}");

@@ -18,10 +18,7 @@ pub(super) fn to_flags(text: &str) -> Result<Vec<String>, Error> {
     let settings: Option<BTreeMap<String, Value>> = serde_saphyr::from_str(text)
         .map_err(|error| Error::Setting(format!("expected `key: value` lines: {error}")))?;
     let command = Profile::command();
-    let known: Vec<&str> = command
-        .get_arguments()
-        .filter_map(|argument| argument.get_long())
-        .collect();
+    let known: Vec<&str> = command.get_arguments().filter_map(|argument| argument.get_long()).collect();
 
     let (mut flags, mut ignored, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
     for (written, value) in settings.unwrap_or_default() {
@@ -74,9 +71,9 @@ fn refuse_typo(written: &str, key: &str, known: &[&str]) -> Result<(), Error> {
     };
     let names = known.iter().chain([&NO_CACHING]);
     match names.map(|name| (distance(name), name)).min() {
-        Some((edits, name)) if edits <= TYPO_DISTANCE || key.starts_with("sim-") => Err(
-            Error::Setting(format!("unknown key `{written}`; did you mean `{name}`?")),
-        ),
+        Some((edits, name)) if edits <= TYPO_DISTANCE || key.starts_with("sim-") => {
+            Err(Error::Setting(format!("unknown key `{written}`; did you mean `{name}`?")))
+        }
         _ => Ok(()),
     }
 }

@@ -7,18 +7,9 @@ fn a_step_costs_a_constant_plus_its_requests_and_prompt_tokens() {
     let replies = play(&mut engine, vec![(0, request(500, 2)); 2]);
     let prefill = Duration::from_micros(6900 + 2 * 340 + 1000 * 22);
     let decode = Duration::from_micros(6900 + 2 * 340);
-    assert_eq!(
-        [replies[1][0].at, replies[1][1].at],
-        [prefill, prefill + decode]
-    );
+    assert_eq!([replies[1][0].at, replies[1][1].at], [prefill, prefill + decode]);
     assert_eq!(replies[1][1].finish, Some(Finish::Length));
-    assert_eq!(
-        (
-            engine.stats().prompt_tokens,
-            engine.stats().generation_tokens
-        ),
-        (1000, 4)
-    );
+    assert_eq!((engine.stats().prompt_tokens, engine.stats().generation_tokens), (1000, 4));
 }
 
 #[test]
@@ -47,15 +38,7 @@ fn requests_past_the_sequence_limit_wait_their_turn() {
 fn a_step_never_takes_a_request_from_its_future() {
     let mut engine = flat("");
     engine.submit(ms(0), request(8, 2)).unwrap();
-    engine
-        .submit(
-            ms(5),
-            Request {
-                id: 1,
-                ..request(8, 2)
-            },
-        )
-        .unwrap();
+    engine.submit(ms(5), Request { id: 1, ..request(8, 2) }).unwrap();
     assert_eq!(engine.step(ms(0)).events.len(), 1);
     assert_eq!(engine.step(ms(10)).events.len(), 2);
 }
@@ -65,10 +48,7 @@ fn the_context_cuts_a_reply_and_refuses_a_prompt() {
     let mut engine = flat("max-model-len: 100");
     assert_eq!(play(&mut engine, [(0, request(96, 50))])[0].len(), 4);
     let (prompt, context) = (100, 100);
-    assert_eq!(
-        engine.submit(ms(50), request(100, 1)),
-        Err(Refusal::TooLong { prompt, context })
-    );
+    assert_eq!(engine.submit(ms(50), request(100, 1)), Err(Refusal::TooLong { prompt, context }));
     assert_eq!(engine.submit(ms(50), request(0, 1)), Err(Refusal::Empty));
     assert_eq!(engine.submit(ms(50), request(1, 0)), Err(Refusal::Empty));
 }
@@ -77,15 +57,7 @@ fn the_context_cuts_a_reply_and_refuses_a_prompt() {
 fn an_abort_frees_the_place_and_the_blocks() {
     let mut engine = flat("max-num-seqs: 1\nnum-gpu-blocks-override: 10");
     for id in 0..3 {
-        engine
-            .submit(
-                ms(0),
-                Request {
-                    id,
-                    ..request(32, 50)
-                },
-            )
-            .unwrap();
+        engine.submit(ms(0), Request { id, ..request(32, 50) }).unwrap();
     }
     engine.step(ms(0));
     let gauges = |stats: &crate::Stats| (stats.running, stats.waiting, stats.kv_usage);

@@ -10,18 +10,10 @@ fn hits(engine: &mut Engine, requests: impl IntoIterator<Item = Request>) -> Vec
 
 #[test]
 fn whole_blocks_of_a_shared_prefix_are_found_but_never_the_last_token() {
-    let load = [
-        sharing(1, 70, 100),
-        sharing(1, 70, 100),
-        sharing(2, 70, 100),
-        sharing(1, 64, 64),
-    ];
+    let load = [sharing(1, 70, 100), sharing(1, 70, 100), sharing(2, 70, 100), sharing(1, 64, 64)];
     let mut engine = flat("");
     assert_eq!(hits(&mut engine, load.clone()), [0, 64, 0, 48]);
-    assert_eq!(
-        (engine.stats().prefix_queries, engine.stats().prefix_hits),
-        (364, 112)
-    );
+    assert_eq!((engine.stats().prefix_queries, engine.stats().prefix_hits), (364, 112));
 
     let mut engine = flat("no-enable-prefix-caching: true");
     assert_eq!(hits(&mut engine, load), [0; 4]);
@@ -31,20 +23,14 @@ fn whole_blocks_of_a_shared_prefix_are_found_but_never_the_last_token() {
 #[test]
 fn a_hit_saves_its_prefill() {
     let mut engine = flat("max-num-batched-tokens: 32");
-    let replies = play(
-        &mut engine,
-        [(0, sharing(1, 96, 100)), (100, sharing(1, 96, 100))],
-    );
+    let replies = play(&mut engine, [(0, sharing(1, 96, 100)), (100, sharing(1, 96, 100))]);
     assert_eq!([times(&replies[0]), times(&replies[1])], [[40], [110]]);
 }
 
 #[test]
 fn hashed_pieces_match_up_to_the_first_that_differs() {
     let pieces = |hashes: [u64; 3]| Request {
-        prefix: Prefix::Blocks {
-            hashes: hashes.into(),
-            tokens_each: 40,
-        },
+        prefix: Prefix::Blocks { hashes: hashes.into(), tokens_each: 40 },
         ..request(121, 1)
     };
     let load = [[1, 2, 3], [1, 2, 4], [1, 5, 6]].map(pieces);
@@ -56,10 +42,7 @@ fn the_least_recently_used_blocks_go_first() {
     let (a, b) = (sharing(1, 48, 49), sharing(2, 48, 49));
     // The prefixes fill 6 of 10 blocks, and the stranger needs 6: two more than are empty.
     let load = [a.clone(), b.clone(), a.clone(), request(95, 1), a, b];
-    assert_eq!(
-        hits(&mut flat("num-gpu-blocks-override: 10"), load),
-        [0, 0, 48, 0, 48, 16]
-    );
+    assert_eq!(hits(&mut flat("num-gpu-blocks-override: 10"), load), [0, 0, 48, 0, 48, 16]);
 }
 
 #[test]
@@ -77,10 +60,7 @@ fn a_full_cache_preempts_the_newest_request_which_recomputes_what_it_lost() {
         assert_eq!(first[..17], second[..17]);
         assert_eq!(second[17], first[29] + 10 + recomputed);
         let stats = engine.stats();
-        assert_eq!(
-            (stats.preemptions, stats.prompt_tokens, stats.prefix_hits),
-            (1, 32, 0)
-        );
+        assert_eq!((stats.preemptions, stats.prompt_tokens, stats.prefix_hits), (1, 32, 0));
     }
 }
 
@@ -102,30 +82,16 @@ fn under_any_pressure_every_reply_is_whole_and_no_block_is_lost() {
         for index in 0..40 {
             let mut draw = |range| random.random_range::<u32, std::ops::Range<_>>(range);
             let request = sharing(draw(0..3).into(), draw(0..60), draw(1..50));
-            load.push((
-                index * 20,
-                Request {
-                    output_tokens: draw(1..50),
-                    ..request
-                },
-            ));
+            load.push((index * 20, Request { output_tokens: draw(1..50), ..request }));
         }
         let replies = play(&mut engine, load.clone());
         for ((_, request), reply) in load.iter().zip(&replies) {
-            assert!(
-                reply
-                    .iter()
-                    .map(|event| event.tokens)
-                    .eq(1..=request.output_tokens)
-            );
+            assert!(reply.iter().map(|event| event.tokens).eq(1..=request.output_tokens));
             assert!(reply[0].cached_tokens < request.prompt_tokens);
         }
         assert_eq!(engine.stats().kv_usage, 0.0);
         preemptions += engine.stats().preemptions;
         found += engine.stats().prefix_hits;
     }
-    assert!(
-        preemptions > 100 && found > 100,
-        "{preemptions} preemptions, {found} hits"
-    );
+    assert!(preemptions > 100 && found > 100, "{preemptions} preemptions, {found} hits");
 }

@@ -19,18 +19,11 @@ fn flat(yaml: &str) -> Engine {
 }
 
 fn request(prompt_tokens: u32, output_tokens: u32) -> Request {
-    Request {
-        prompt_tokens,
-        output_tokens,
-        ..Request::default()
-    }
+    Request { prompt_tokens, output_tokens, ..Request::default() }
 }
 
 fn sharing(id: u64, tokens: u32, prompt_tokens: u32) -> Request {
-    Request {
-        prefix: Prefix::Shared { id, tokens },
-        ..request(prompt_tokens, 1)
-    }
+    Request { prefix: Prefix::Shared { id, tokens }, ..request(prompt_tokens, 1) }
 }
 
 /// Plays requests at their times in milliseconds, and gives each one's events.
