@@ -40,6 +40,18 @@ named_enum! {
     }
 }
 
+impl Reason {
+    /// The reason for an HTTP status that is not a success.
+    pub fn of_status(status: u16) -> Self {
+        match status {
+            429 => Self::RateLimited,
+            400..500 => Self::Rejected,
+            500.. => Self::Failed,
+            _ => Self::Malformed,
+        }
+    }
+}
+
 /// An outcome with what belongs to it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ending {

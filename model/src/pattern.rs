@@ -175,6 +175,12 @@ impl Pattern {
         }
     }
 
+    /// How often the server and its GPUs are read during a run.
+    pub fn sample_interval(&self) -> Duration {
+        let second = Duration::from_secs(1);
+        self.duration().map_or(second / 2, |duration| (duration / 20).clamp(second / 5, second))
+    }
+
     /// When its last silence after traffic begins: the moment from which a server must recover.
     pub fn silence(&self) -> Option<Duration> {
         let Load::Open { stages, .. } = &self.load else { return None };

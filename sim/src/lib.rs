@@ -2,13 +2,16 @@
 //!
 //! [`Engine`] is the scheduler. It has no clock and no socket, so it also runs on virtual time.
 //! [`Server`] runs it in real time behind vLLM's HTTP API. A [`Profile`] configures both.
+//! [`Player`] sends patterns to an engine on virtual time and records them as real runs are recorded.
 
 mod engine;
 mod error;
 mod http;
+mod play;
 mod profile;
 
 pub use engine::{Engine, Event, Finish, GpuReading, Histogram, Prefix, Refusal, Request, Stats, Step};
 pub use error::Error;
 pub use http::{Server, serve};
+pub use play::{Player, Users};
 pub use profile::{Faults, Profile, SimArgs, StallPoint};
