@@ -1,0 +1,69 @@
+//! What one side's runs show, as medians over the runs.
+
+use infercanary_model::{
+    figure::Figure,
+    summary::{ShapeSummary, Summary},
+};
+
+use crate::matrix::spread::Spread;
+
+/// Admission stops when the next prompt does not fit, which is well before every block is taken.
+const KV_FULL: f64 = 0.9;
+/// Below this share of readings, a queue is a passing one.
+const QUEUEING: f64 = 0.02;
+
+#[derive(Clone, Copy)]
+pub(super) struct Evidence<'a>(pub &'a [&'a Summary]);
+
+impl Evidence<'_> {
+    /// Missing unless at least half of the runs have it.
+    pub(super) fn median(self, value: impl Fn(&Summary) -> Option<f64>) -> Option<f64> {
+        let values: Vec<_> =
+            self.0.iter().filter_map(|run| value(run)).filter(|value| value.is_finite()).collect();
+        (values.len() * 2 >= self.0.len()).then(|| Spread::of(values)).flatten().map(|spread| spread.median)
+    }
+
+    pub(super) fn figure(self, figure: Figure) -> Option<f64> {
+        self.median(|run| run.figures.get(figure))
+    }
+
+    pub(super) fn queues(self) -> bool {
+        self.figure(Figure::Queueing) >= Some(QUEUEING)
+    }
+
+    /// Whether requests waited or were preempted for want of KV blocks.
+    pub(super) fn short_of_kv(self) -> bool {
+        let full = self.figure(Figure::PeakKv) >= Some(KV_FULL);
+        self.figure(Figure::Preemptions) > Some(0.0) || (full && self.queues())
+    }
+
+    /// Whether requests waited mostly while running stood at one number, with KV blocks to spare.
+    pub(super) fn pinned(self) -> bool {
+        let share =
+            self.median(|run| Some(run.figures.get(Figure::Pinned)? / run.figures.get(Figure::Queueing)?));
+        self.queues() && share >= Some(0.5) && !self.short_of_kv()
+    }
+}
+
+/// A count over all shapes of a run.
+pub(super) fn sum(run: &Summary, count: fn(&ShapeSummary) -> u64) -> f64 {
+    run.shapes.values().map(|shape| count(shape) as f64).sum()
+}
+
+/// The share of prompt tokens that came from the prefix cache: by the replies, else by the server's counters.
+pub(super) fn hit_ratio(run: &Summary) -> Option<f64> {
+    let told = run.shapes.values().filter_map(|shape| shape.cached_tokens).reduce(u64::saturating_add);
+    let by_replies = told.map(|cached| cached as f64 / sum(run, |shape| shape.prompt_tokens));
+    by_replies.or(run.figures.get(Figure::CacheHits).filter(|_| !run.shared_the_server()))
+}
+
+/// The part of the mean TTFT that the server's own clock does not see. It needs both to time the same requests.
+pub(super) fn outside(run: &Summary) -> Option<f64> {
+    let alike = run.figures.get(Figure::OurShare)? > 0.98 && run.outcomes.timeout + run.outcomes.error == 0;
+    alike.then_some(run.figures.get(Figure::MeanTtft)? - run.figures.get(Figure::ServerTtft)?)
+}
+
+/// The share of offered requests that failed.
+pub(super) fn failed(run: &Summary) -> Option<f64> {
+    Some(run.outcomes.error as f64 / run.offered as f64)
+}

@@ -1,0 +1,115 @@
+//! Causes outside the scheduler: what it is given, and the machine around it.
+
+use infercanary_model::{
+    cell::{Measure, Metric, Percentile},
+    figure::Figure,
+    summary::Summary,
+    text::{percent, seconds},
+};
+
+use super::{
+    Cause, Explanation,
+    change::{Change, count},
+    evidence::{failed, hit_ratio, outside, sum},
+    limits,
+};
+use crate::matrix::notes::error_reasons;
+
+pub(super) fn errors(change: &Change<'_>) -> Option<Explanation> {
+    let (failed, delivery) = (change.shift(failed)?, change.shift(|run| run.delivery)?);
+    (change.about_unserved() && failed.rise() > 0.0 && failed.rise() >= -delivery.rise() / 2.0).then(|| {
+        let reasons = format!("the candidate's errors were {}", error_reasons(change.candidate.0));
+        Explanation::of(Cause::Errors, [Some(failed.tell("the share that failed", percent)), Some(reasons)])
+    })
+}
+
+pub(super) fn lengths(change: &Change<'_>) -> Option<Explanation> {
+    // Each shape is held against itself, because unserved requests can change the mix.
+    let per_request = |tokens: fn(&_) -> u64| {
+        let names = change.baseline.0.first()?.shapes.keys();
+        let mean = |name: &String| {
+            let of =
+                |run: &Summary| run.shapes.get(name).map(|shape| (tokens(shape), shape.served_e2e.count));
+            change.shift(|run| {
+                of(run).filter(|(_, served)| *served >= 20).map(|(sum, served)| sum as f64 / served as f64)
+            })
+        };
+        names
+            .filter_map(mean)
+            .max_by(|a, b| a.factor().total_cmp(&b.factor()))
+            .filter(|mean| mean.factor() >= 1.15)
+    };
+    let told = [
+        per_request(|shape| shape.prompt_tokens).map(|mean| mean.tell("tokens in a prompt", count)),
+        per_request(|shape| shape.output_tokens).map(|mean| mean.tell("tokens in a reply", count)),
+    ];
+    told.iter().any(Option::is_some).then(|| Explanation::of(Cause::Lengths, told))
+}
+
+pub(super) fn other_traffic(change: &Change<'_>) -> Option<Explanation> {
+    let share = change.figure(Figure::OurShare).filter(|share| share.factor() <= 0.85)?;
+    // Our share also falls when the server serves less of ours, so the others must have grown.
+    let others = change.shift(|run| {
+        Some(
+            (run.figures.get(Figure::ServerOutputTokens)? - sum(run, |shape| shape.output_tokens))
+                / run.duration,
+        )
+    })?;
+    let told = [Some(share.tell("our share of the server's tokens", percent)), change.running()];
+    (others.after > 1.2 * others.before).then(|| Explanation::of(Cause::OtherTraffic, told))
+}
+
+pub(super) fn cache_hits(change: &Change<'_>) -> Option<Explanation> {
+    // With caching off, vLLM looks nothing up and reports no cached tokens: its other figures still come.
+    let before = change.baseline.median(hit_ratio)?;
+    let after = change.candidate.median(hit_ratio);
+    let meant = change.candidate.median(|run| {
+        Some(sum(run, |shape| shape.repeated_tokens) / sum(run, |shape| shape.prompt_tokens))
+    })?;
+    let slower_prefill = change.figure(Figure::PrefillTime).is_some_and(|time| time.factor() >= 1.1);
+    let told = match after {
+        _ if meant < 0.1 || before < 0.1 => return None,
+        // A smaller cache evicts prefixes too.
+        Some(after) if after > 0.0 && limits::smaller_kv_cache(change).is_some() => return None,
+        Some(after) if after <= 0.7 * before => {
+            format!("cache hits went from {} to {} of prompt tokens", percent(before), percent(after))
+        }
+        None if slower_prefill => format!(
+            "the baseline had {} of prompt tokens cached, and the candidate reports no cache use",
+            percent(before)
+        ),
+        _ => return None,
+    };
+    Some(Explanation::of(Cause::CacheHits, [Some(told), change.prefill_time()]))
+}
+
+pub(super) fn throttling(change: &Change<'_>) -> Option<Explanation> {
+    let throttled = change.figure(Figure::Throttled).filter(|throttled| throttled.after >= 0.2)?;
+    // Many cards sit at their power cap whenever they work, so only a lower clock counts.
+    let clock = change.figure(Figure::MeanClock).filter(|clock| clock.factor() <= 0.95)?;
+    let told = [
+        Some(clock.tell("the GPU's clock", |hertz| format!("{:.0} MHz", hertz / 1e6))),
+        Some(throttled.tell("time throttled by heat or power", percent)),
+        change.tell(Figure::PeakTemperature, "peak temperature", |celsius| format!("{celsius:.0} °C")),
+    ];
+    Some(Explanation::of(Cause::Throttling, told))
+}
+
+pub(super) fn network(change: &Change<'_>) -> Option<Explanation> {
+    let (outside, ttft) = (change.shift(outside)?, change.figure(Figure::MeanTtft)?);
+    let Measure::Latency(metric, percentile) = change.measure else { return None };
+    let needed = match (metric, percentile) {
+        _ if change.within_replies() || change.about_unserved() => return None,
+        (Metric::E2e | Metric::ServedE2e, Percentile::P50) => {
+            change.quantile(metric, percentile)?.rise() / 2.0
+        }
+        // A delay of one request in a hundred moves the p99 by all of it, and the mean by a hundredth.
+        _ => change.quantile(metric, percentile)?.rise() * (100 - percentile.percent()) as f64 / 100.0,
+    };
+    let told = [
+        Some(outside.tell("mean TTFT beyond the server's own clock", seconds)),
+        change.tell(Figure::ServerTtft, "the server's own mean TTFT", seconds),
+    ];
+    (outside.rise() >= needed.max(ttft.rise() / 2.0).max(0.002))
+        .then(|| Explanation::of(Cause::Network, told))
+}

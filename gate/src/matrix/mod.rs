@@ -1,0 +1,87 @@
+//! The pattern matrix: how each target treated each kind of traffic.
+
+pub(crate) mod group;
+pub(crate) mod notes;
+pub(crate) mod spread;
+mod table;
+mod tables;
+
+use infercanary_model::summary::Summary;
+use serde::Serialize;
+
+use self::{group::Group, table::Table};
+use crate::markdown::inert;
+
+/// Runs under a label, such as `baseline`.
+pub type Side<'a> = (&'a str, &'a [&'a Summary]);
+
+/// The matrix of any runs for a terminal, by pattern and target.
+pub fn text(runs: &[&Summary]) -> String {
+    Matrix::new(&group::by_target(runs)).text()
+}
+
+/// The matrix of two sides for a terminal.
+pub fn text_of_sides(baseline: Side<'_>, candidate: Side<'_>) -> String {
+    Matrix::new(&group::by_side(&[baseline, candidate])).text()
+}
+
+/// The matrix of two sides as GitHub's Markdown.
+pub fn markdown(baseline: Side<'_>, candidate: Side<'_>) -> String {
+    Matrix::new(&group::by_side(&[baseline, candidate])).markdown()
+}
+
+/// The matrix as plain words, before any format.
+#[derive(Debug, Serialize)]
+pub(crate) struct Matrix {
+    /// What a reader must know before any figure.
+    warning: Option<&'static str>,
+    tables: Vec<Table>,
+    notes: Vec<String>,
+}
+
+impl Matrix {
+    pub(crate) fn new(groups: &[Group<'_>]) -> Self {
+        let simulated = groups.iter().filter(|group| group.simulated()).count();
+        let warning = match simulated {
+            _ if groups.is_empty() => Some("No runs."),
+            0 => None,
+            _ if simulated == groups.len() => Some("Simulated: these figures describe no real hardware."),
+            _ => Some("Figures marked as simulated describe no real hardware."),
+        };
+        Self { warning, tables: tables::all(groups), notes: notes::all(groups) }
+    }
+
+    fn text(&self) -> String {
+        let notes = self.notes.iter().map(|note| wrap(&format!("- {note}"), "  ") + "\n").collect();
+        self.join(self.tables.iter().map(Table::text), notes)
+    }
+
+    fn markdown(&self) -> String {
+        let notes = self.notes.iter().map(|note| format!("- {}\n", inert(note))).collect();
+        self.join(self.tables.iter().map(Table::markdown), notes)
+    }
+
+    fn join(&self, tables: impl Iterator<Item = String>, notes: String) -> String {
+        let warning = self.warning.map(|warning| format!("{warning}\n"));
+        let parts = warning.into_iter().chain(tables).chain([notes]);
+        parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// Breaks a sentence into lines for a terminal, each after the first with `indent`.
+pub fn wrap(sentence: &str, indent: &str) -> String {
+    const WIDTH: usize = 110;
+    let (mut lines, mut column) = (String::new(), 0);
+    for word in sentence.split(' ') {
+        let width = word.chars().count();
+        if column > 0 && column + width > WIDTH {
+            lines.extend(["\n", indent]);
+            column = indent.len();
+        } else if column > 0 {
+            lines.push(' ');
+        }
+        lines.push_str(word);
+        column += width + 1;
+    }
+    lines
+}
