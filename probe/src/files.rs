@@ -1,0 +1,88 @@
+//! Configs and run files on disk.
+
+use std::{
+    fs::File,
+    io::{self, Read, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
+};
+
+use infercanary_model::{
+    config::Config,
+    limits,
+    run::{self, Run},
+    text,
+};
+use serde::de::DeserializeOwned;
+
+use crate::Error;
+
+/// A whole file of at most `limit` bytes.
+pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    let size = File::open(path).and_then(|file| match file.metadata()?.len() {
+        size if size > limit => Ok(size),
+        // A pipe states no size.
+        _ => file.take(limit + 1).read_to_end(&mut bytes).map(|size| size as u64),
+    });
+    match size {
+        Ok(size) if size > limit => {
+            Err(format!("{} is over the limit of {} MiB", path.display(), limit >> 20))
+        }
+        Ok(_) => Ok(bytes),
+        Err(error) => Err(format!("cannot read {}: {error}", path.display())),
+    }
+}
+
+/// Reads and checks a config, with the traces and prompts that it names.
+pub fn config(path: &Path) -> Result<Config, Error> {
+    let bytes = read(path, limits::CONFIG_BYTES).map_err(Error::Settings)?;
+    let folder = path.parent().unwrap_or(Path::new(""));
+    Config::parse(&text::decode(&bytes), folder, &|path| read(path, limits::DATA_BYTES))
+        .map_err(|error| Error::Settings(format!("{}: {error}", path.display())))
+}
+
+/// The runs of a run file, as `Run`s or as `Summary`s. A line that was cut short costs only itself.
+pub fn runs<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, Error> {
+    let bytes = read(path, limits::DATA_BYTES).map_err(Error::Settings)?;
+    let lines = run::from_lines(&text::decode(&bytes))
+        .map_err(|cause| Error::Settings(format!("{}: {cause}", path.display())))?;
+    for number in lines.torn {
+        tracing::warn!("{}: line {number} was cut short and is left out", path.display());
+    }
+    Ok(lines.runs)
+}
+
+/// A run file that is only ever added to.
+pub struct RunFile {
+    path: PathBuf,
+    file: File,
+}
+
+impl RunFile {
+    /// Opens or creates it, so that a bad path fails before anything is measured.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let file = File::options().read(true).append(true).create(true).open(path);
+        let file =
+            file.map_err(|error| Error::Settings(format!("cannot write {}: {error}", path.display())))?;
+        if file.metadata().is_ok_and(|metadata| metadata.len() > 0) {
+            // Adding to some other file would spoil it.
+            runs::<serde::de::IgnoredAny>(path)?;
+        }
+        Ok(Self { path: path.into(), file })
+    }
+
+    /// Adds a run as one line.
+    pub fn append(&mut self, run: &Run) -> Result<(), Error> {
+        let line_break = if self.ends_mid_line().unwrap_or(false) { "\n" } else { "" };
+        let line = format!("{line_break}{}\n", run::to_line(run));
+        (self.file.write_all(line.as_bytes()))
+            .map_err(|error| Error::Settings(format!("cannot write {}: {error}", self.path.display())))
+    }
+
+    fn ends_mid_line(&mut self) -> io::Result<bool> {
+        let mut last = [0];
+        self.file.seek(SeekFrom::End(-1))?;
+        self.file.read_exact(&mut last)?;
+        Ok(last != *b"\n")
+    }
+}

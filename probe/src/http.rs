@@ -1,0 +1,176 @@
+//! HTTP clients with a config's credentials, TLS and transport.
+
+use std::{
+    error::Error as _,
+    path::Path,
+    sync::{Arc, LazyLock},
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use infercanary_model::{
+    config::{Http, Secret},
+    limits, text,
+};
+use reqwest::{
+    Client, ClientBuilder, Proxy, Response,
+    header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
+};
+use rustls::{
+    ClientConfig, RootCertStore,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
+use url::Url;
+
+use crate::{Error, files};
+
+static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    Arc::new(roots)
+});
+
+/// Makes clients for one server. Certificates are read once, so each further client is cheap.
+#[derive(Clone)]
+pub struct Transport {
+    tls: ClientConfig,
+    proxy: Option<Proxy>,
+    http2: bool,
+}
+
+impl Transport {
+    /// The transport to the server at `url`.
+    pub fn new(http: &Http, url: &Url) -> Result<Self, Error> {
+        let proxy = http.proxy.as_ref().map(|proxy| Proxy::all(proxy.url())).transpose();
+        let proxy = proxy.map_err(|error| Error::Settings(format!("`http.proxy`: {}", describe(&error))))?;
+        let encrypted = url.scheme() == "https"
+            || http.proxy.as_ref().is_some_and(|proxy| proxy.url().scheme() == "https");
+        let mut tls = tls(http, encrypted).map_err(Error::Settings)?;
+        tls.alpn_protocols = vec![if http.http2 { "h2" } else { "http/1.1" }.into()];
+        Ok(Self { tls, proxy, http2: http.http2 })
+    }
+
+    /// A builder with this transport. It follows no redirect, which could take a key elsewhere.
+    pub fn builder(&self) -> ClientBuilder {
+        let builder = Client::builder()
+            .user_agent(concat!("infercanary/", env!("CARGO_PKG_VERSION")))
+            .tls_backend_preconfigured(self.tls.clone())
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never());
+        let builder = self.proxy.iter().cloned().fold(builder, ClientBuilder::proxy);
+        if self.http2 { builder.http2_prior_knowledge() } else { builder.http1_only() }
+    }
+}
+
+fn tls(http: &Http, encrypted: bool) -> Result<ClientConfig, String> {
+    let certificates = |path: &Path| {
+        let pem = files::read(path, limits::CONFIG_BYTES)?;
+        let found: Vec<_> = CertificateDer::pem_slice_iter(&pem).flatten().collect();
+        if found.is_empty() { Err(format!("{} holds no PEM certificate", path.display())) } else { Ok(found) }
+    };
+    let mut own_roots = RootCertStore::empty();
+    own_roots.add_parsable_certificates(
+        http.ca_file.as_deref().map(certificates).transpose()?.unwrap_or_default(),
+    );
+    let roots = if encrypted && http.ca_file.is_none() { SYSTEM_ROOTS.clone() } else { Arc::new(own_roots) };
+    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .with_safe_default_protocol_versions()
+        .map_err(|error| error.to_string())?
+        .with_root_certificates(roots);
+    let Some((cert_file, key_file)) = http.cert_file.as_ref().zip(http.key_file.as_ref()) else {
+        return Ok(builder.with_no_client_auth());
+    };
+    let key = PrivateKeyDer::from_pem_slice(&files::read(key_file, limits::CONFIG_BYTES)?)
+        .map_err(|_| format!("{} holds no PEM private key", key_file.display()))?;
+    (builder.with_client_auth_cert(certificates(cert_file)?, key))
+        .map_err(|error| format!("cannot use the client certificate {}: {error}", cert_file.display()))
+}
+
+/// A client for the server at `url`.
+pub fn client(http: &Http, url: &Url) -> Result<Client, Error> {
+    build(Transport::new(http, url)?.builder())
+}
+
+pub(crate) fn build(builder: ClientBuilder) -> Result<Client, Error> {
+    builder.build().map_err(|error| Error::Settings(format!("cannot set up HTTP: {}", describe(&error))))
+}
+
+/// A secret's present value.
+pub fn secret(secret: &Secret) -> Result<String, Error> {
+    let (value, place) = match secret {
+        Secret::File(path) => {
+            let bytes = files::read(path, limits::CONFIG_BYTES).map_err(Error::Settings)?;
+            (text::decode(&bytes).into_owned(), path.display().to_string())
+        }
+        Secret::Env(name) => {
+            (std::env::var(name).unwrap_or_default(), format!("the environment variable {name}"))
+        }
+    };
+    match value.trim() {
+        "" => Err(Error::Settings(format!("{place} should hold a secret but is empty or unset"))),
+        value => Ok(value.into()),
+    }
+}
+
+/// The configured headers, with the secrets as they are now.
+pub fn headers(http: &Http) -> Result<HeaderMap, Error> {
+    let mut headers = HeaderMap::new();
+    let mut add = |name: &str, value: &str, sensitive| {
+        let wrong =
+            || Error::Settings(format!("the header `{name}` has a character that HTTP does not allow"));
+        let mut value = HeaderValue::from_str(value).map_err(|_| wrong())?;
+        value.set_sensitive(sensitive);
+        headers.insert(HeaderName::try_from(name).map_err(|_| wrong())?, value);
+        Ok::<_, Error>(())
+    };
+    for (name, value) in &http.headers {
+        add(name, value, name.eq_ignore_ascii_case(AUTHORIZATION.as_str()))?;
+    }
+    for (name, value) in &http.secret_headers {
+        add(name, &secret(value)?, true)?;
+    }
+    if let Some(key) = &http.api_key {
+        add(AUTHORIZATION.as_str(), &format!("Bearer {}", secret(key)?), true)?;
+    }
+    if let Some(auth) = &http.basic_auth {
+        let pair = BASE64_STANDARD.encode(format!("{}:{}", auth.username, secret(&auth.password)?));
+        add(AUTHORIZATION.as_str(), &format!("Basic {pair}"), true)?;
+    }
+    Ok(headers)
+}
+
+/// A server's words as one short line, without the secrets that were `sent`. Some servers quote a wrong key.
+pub fn quote(said: &str, sent: &HeaderMap) -> String {
+    let secrets = sent.values().filter(|value| value.is_sensitive());
+    let secrets = secrets.filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
+    text::one_line(&secrets.fold(said.to_owned(), |said, secret| said.replace(secret, "<secret>")), 300)
+}
+
+/// The errors under a client error, outermost first.
+pub(crate) fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    std::iter::successors(error.source(), |cause| (*cause).source())
+}
+
+/// The root cause of a client error, without the URL.
+pub fn describe(error: &reqwest::Error) -> String {
+    match causes(error).last() {
+        _ if error.is_timeout() => "no answer in time".into(),
+        Some(cause) => cause.to_string(),
+        None => error.status().map_or("the request failed".into(), |status| status.to_string()),
+    }
+}
+
+/// A URL without its query, which may hold a key.
+pub(crate) fn shown(url: &Url) -> String {
+    url[..url::Position::AfterPath].into()
+}
+
+/// The start of a body, up to about `limit` bytes.
+pub async fn body(mut response: Response, limit: usize) -> reqwest::Result<String> {
+    let mut bytes = Vec::new();
+    while bytes.len() < limit
+        && let Some(chunk) = response.chunk().await?
+    {
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
