@@ -33,7 +33,7 @@ named_enum! {
         PeakWaiting = "peak_waiting",
         /// Share of readings in which requests waited.
         Queueing = "queueing_ratio",
-        /// Share of readings in which requests waited while running stood at its peak.
+        /// Share of readings in which requests waited while running stood within 5% of its peak.
         Pinned = "pinned_ratio",
         /// Mean share of the KV cache in use.
         MeanKv = "mean_kv_usage_ratio",

@@ -150,6 +150,11 @@ impl ServerLog {
     }
 }
 
+/// The gauge is read after a step's finished requests have left, so a full batch reads a little lower.
+fn near_peak(peak: f64) -> f64 {
+    (0.95 * peak).ceil()
+}
+
 fn risen(replicas: &[&Replica], counter: impl Fn(&ServerSample) -> Option<f64>) -> Option<f64> {
     total(replicas.iter().map(|replica| rise(counter(&replica.first), counter(&replica.last))))
 }
@@ -172,7 +177,7 @@ fn write(replicas: &[&Replica], figures: &mut Figures) {
         (Figure::MeanWaiting, sum(|replica| replica.waiting.mean())),
         (Figure::PeakWaiting, most(|replica| replica.waiting.peak())),
         (Figure::Queueing, most(|replica| replica.queued_share(Some(0.0)))),
-        (Figure::Pinned, most(|replica| replica.queued_share(replica.running.peak()))),
+        (Figure::Pinned, most(|replica| replica.queued_share(replica.running.peak().map(near_peak)))),
         (Figure::MeanKv, mean(|replica| replica.kv_usage.mean())),
         (Figure::PeakKv, most(|replica| replica.kv_usage.peak())),
         (Figure::Preemptions, risen(replicas, |sample| sample.preemptions)),

@@ -20,6 +20,8 @@ pub enum Cause {
     Preemption,
     /// Fewer prompt tokens come from the prefix cache.
     CacheHits,
+    /// There are fewer replicas, or one is slow.
+    Replicas,
     /// Heat or power lowers the GPU's clock.
     Throttling,
     /// Time is lost between the client and the engine.
@@ -45,6 +47,7 @@ impl Cause {
             Self::OtherTraffic => "other traffic on the server",
             Self::Preemption => "a full KV cache",
             Self::CacheHits => "fewer prefix cache hits",
+            Self::Replicas => "a missing or slow replica",
             Self::Throttling => "a throttled GPU",
             Self::Network => "time lost outside the engine",
             Self::SlowerDecoding => "slower decoding",
@@ -68,6 +71,7 @@ impl Cause {
             Self::OtherTraffic => "Look at who else uses the server, and measure again without them.",
             Self::Preemption => "Look at gpu-memory-utilization, kv-cache-dtype and num-gpu-blocks-override.",
             Self::CacheHits => "Look at enable-prefix-caching, and at routing between replicas.",
+            Self::Replicas => "Look at the number of replicas, and at the node of a slow one.",
             Self::Throttling => "Look at the machine's cooling and power limit, not at the profile.",
             Self::Network => "Look at the network, proxies and the server's HTTP front end.",
             Self::SlowerDecoding => {

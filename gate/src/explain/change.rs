@@ -7,7 +7,7 @@ use infercanary_model::{
     text::{number, percent, seconds},
 };
 
-use super::evidence::Evidence;
+use super::evidence::{Evidence, prefill_time};
 
 /// One figure on both sides.
 #[derive(Clone, Copy, Debug)]
@@ -100,7 +100,7 @@ impl<'a> Change<'a> {
     }
 
     pub(super) fn prefill_time(&self) -> Option<String> {
-        self.tell(Figure::PrefillTime, "mean prefill time", seconds)
+        Some(self.shift(prefill_time)?.tell("mean prefill time", seconds))
     }
 
     pub(super) fn gpu(&self) -> Option<String> {

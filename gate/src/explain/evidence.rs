@@ -37,11 +37,23 @@ impl Evidence<'_> {
         self.figure(Figure::Preemptions) > Some(0.0) || (full && self.queues())
     }
 
-    /// Whether requests waited mostly while running stood at one number, with KV blocks to spare.
+    /// Whether requests waited mostly while running stood at one number, with KV blocks and tokens to spare.
     pub(super) fn pinned(self) -> bool {
         let share =
             self.median(|run| Some(run.figures.get(Figure::Pinned)? / run.figures.get(Figure::Queueing)?));
-        self.queues() && share >= Some(0.5) && !self.short_of_kv()
+        self.queues() && share >= Some(0.6) && !self.short_of_kv() && !self.short_of_budget()
+    }
+
+    /// Whether prompts took several steps each, and one was in prefill whenever requests waited.
+    /// A token budget that is always spent admits at an even pace, which holds running at one number too.
+    fn short_of_budget(self) -> bool {
+        let prefilling = self.median(|run| {
+            Some(
+                prefill_time(run)? * run.figures.get(Figure::Throughput)?
+                    / run.figures.get(Figure::Queueing)?,
+            )
+        });
+        prefilling >= Some(0.9) && self.median(|run| Some(prefill_time(run)? / step_time(run)?)) >= Some(2.5)
     }
 }
 
@@ -61,6 +73,18 @@ pub(super) fn hit_ratio(run: &Summary) -> Option<f64> {
 pub(super) fn outside(run: &Summary) -> Option<f64> {
     let alike = run.figures.get(Figure::OurShare)? > 0.98 && run.outcomes.timeout + run.outcomes.error == 0;
     alike.then_some(run.figures.get(Figure::MeanTtft)? - run.figures.get(Figure::ServerTtft)?)
+}
+
+/// The mean time from a request's first step to its first token.
+pub(super) fn prefill_time(run: &Summary) -> Option<f64> {
+    let figure = |figure| run.figures.get(figure);
+    figure(Figure::PrefillTime).or_else(|| Some(figure(Figure::ServerTtft)? - figure(Figure::QueueTime)?))
+}
+
+/// The mean time of an engine step: by the server's clock, else the commonest shape's median TPOT.
+pub(super) fn step_time(run: &Summary) -> Option<f64> {
+    let commonest = || run.shapes.values().max_by_key(|shape| shape.tpot.count)?.tpot.p50;
+    run.figures.get(Figure::ServerGap).or_else(commonest)
 }
 
 /// The share of offered requests that failed.

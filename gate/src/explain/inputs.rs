@@ -9,11 +9,11 @@ use infercanary_model::{
 
 use super::{
     Cause, Explanation,
-    change::{Change, count},
-    evidence::{failed, hit_ratio, outside, sum},
+    change::{Change, Shift, count},
+    evidence::{failed, hit_ratio, outside, prefill_time, sum},
     limits,
 };
-use crate::matrix::notes::error_reasons;
+use crate::matrix::notes::{error_reasons, slow_replica};
 
 pub(super) fn errors(change: &Change<'_>) -> Option<Explanation> {
     let (failed, delivery) = (change.shift(failed)?, change.shift(|run| run.delivery)?);
@@ -47,7 +47,7 @@ pub(super) fn lengths(change: &Change<'_>) -> Option<Explanation> {
 }
 
 pub(super) fn other_traffic(change: &Change<'_>) -> Option<Explanation> {
-    let share = change.figure(Figure::OurShare).filter(|share| share.factor() <= 0.85)?;
+    let share = change.figure(Figure::OurShare).filter(|share| share.factor() <= 0.93)?;
     // Our share also falls when the server serves less of ours, so the others must have grown.
     let others = change.shift(|run| {
         Some(
@@ -60,27 +60,35 @@ pub(super) fn other_traffic(change: &Change<'_>) -> Option<Explanation> {
 }
 
 pub(super) fn cache_hits(change: &Change<'_>) -> Option<Explanation> {
-    // With caching off, vLLM looks nothing up and reports no cached tokens: its other figures still come.
-    let before = change.baseline.median(hit_ratio)?;
-    let after = change.candidate.median(hit_ratio);
-    let meant = change.candidate.median(|run| {
-        Some(sum(run, |shape| shape.repeated_tokens) / sum(run, |shape| shape.prompt_tokens))
-    })?;
-    let slower_prefill = change.figure(Figure::PrefillTime).is_some_and(|time| time.factor() >= 1.1);
-    let told = match after {
-        _ if meant < 0.1 || before < 0.1 => return None,
+    let meant = change
+        .shift(|run| Some(sum(run, |shape| shape.repeated_tokens) / sum(run, |shape| shape.prompt_tokens)))?;
+    let before =
+        change.baseline.median(hit_ratio).filter(|hits| hits.min(meant.before).min(meant.after) >= 0.1)?;
+    let slower_prefill = change.shift(prefill_time).is_some_and(|time| time.factor() >= 1.1);
+    let told = match change.candidate.median(hit_ratio) {
         // A smaller cache evicts prefixes too.
         Some(after) if after > 0.0 && limits::smaller_kv_cache(change).is_some() => return None,
-        Some(after) if after <= 0.7 * before => {
-            format!("cache hits went from {} to {} of prompt tokens", percent(before), percent(after))
+        Some(after) if after / meant.after <= 0.7 * before / meant.before => {
+            Shift { before, after }.tell("the cached share of prompt tokens", percent)
         }
-        None if slower_prefill => format!(
-            "the baseline had {} of prompt tokens cached, and the candidate reports no cache use",
-            percent(before)
-        ),
+        // With caching off, vLLM counts no lookups, so it has no ratio.
+        None if slower_prefill && !change.candidate.0.iter().any(|run| run.shared_the_server()) => {
+            format!(
+                "the baseline had {} of prompt tokens cached, and the candidate looks none up",
+                percent(before)
+            )
+        }
         _ => return None,
     };
     Some(Explanation::of(Cause::CacheHits, [Some(told), change.prefill_time()]))
+}
+
+pub(super) fn replicas(change: &Change<'_>) -> Option<Explanation> {
+    let read =
+        change.shift(|run| run.figures.get(Figure::MeanRunning).map(|_| run.replicas.len().max(1) as f64))?;
+    let fewer = (read.rise() < 0.0).then(|| read.tell("replicas", count));
+    let slow = slow_replica(change.candidate.0).filter(|_| slow_replica(change.baseline.0).is_none());
+    (fewer.is_some() || slow.is_some()).then(|| Explanation::of(Cause::Replicas, [fewer, slow]))
 }
 
 pub(super) fn throttling(change: &Change<'_>) -> Option<Explanation> {
@@ -97,14 +105,15 @@ pub(super) fn throttling(change: &Change<'_>) -> Option<Explanation> {
 
 pub(super) fn network(change: &Change<'_>) -> Option<Explanation> {
     let (outside, ttft) = (change.shift(outside)?, change.figure(Figure::MeanTtft)?);
-    let Measure::Latency(metric, percentile) = change.measure else { return None };
-    let needed = match (metric, percentile) {
-        _ if change.within_replies() || change.about_unserved() => return None,
-        (Metric::E2e | Metric::ServedE2e, Percentile::P50) => {
-            change.quantile(metric, percentile)?.rise() / 2.0
-        }
+    let e2e = change.quantile(Metric::ServedE2e, Percentile::P50)?;
+    let needed = match change.measure {
+        _ if change.within_replies() => return None,
         // A delay of one request in a hundred moves the p99 by all of it, and the mean by a hundredth.
-        _ => change.quantile(metric, percentile)?.rise() * (100 - percentile.percent()) as f64 / 100.0,
+        Measure::Latency(metric, percentile) if !change.about_unserved() => {
+            change.quantile(metric, percentile)?.rise() * (100 - percentile.percent()) as f64 / 100.0
+        }
+        // Slow round trips keep requests in flight, until the cap drops others.
+        _ => (e2e.rise() / 2.0).max(e2e.before / 10.0),
     };
     let told = [
         Some(outside.tell("mean TTFT beyond the server's own clock", seconds)),

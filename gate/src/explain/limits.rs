@@ -1,6 +1,10 @@
-//! Limits of the scheduler that the candidate meets and the baseline did not.
+//! Limits of the scheduler that differ between the sides.
 
-use infercanary_model::{figure::Figure, text::percent};
+use infercanary_model::{
+    cell::{Metric, Percentile},
+    figure::Figure,
+    text::percent,
+};
 
 use super::{
     Cause, Explanation,
@@ -26,4 +30,20 @@ pub(super) fn lower_sequence_limit(change: &Change<'_>) -> Option<Explanation> {
     let told = [Some(pinned), change.waiting(), change.queue_time(), change.gpu()];
     (change.candidate.pinned() && !change.within_replies())
         .then(|| Explanation::of(Cause::SequenceLimit, told))
+}
+
+/// A limit held the baseline's batches small, and the candidate trades its queue for slower tokens.
+pub(super) fn larger_batches(change: &Change<'_>) -> Option<Explanation> {
+    let peak = change.figure(Figure::PeakRunning).filter(|peak| peak.factor() >= 1.2)?;
+    let held = change.baseline.pinned() || change.baseline.short_of_kv();
+    let told = [Some(peak.tell("the largest batch", count)), change.waiting(), change.gap()];
+    (held && change.within_replies()).then(|| Explanation::of(Cause::BatchInterference, told))
+}
+
+/// A lower limit makes batches smaller, so steps that are slower all the same have a second cause.
+pub(super) fn slower_despite_a_limit(change: &Change<'_>) -> Option<Explanation> {
+    lower_sequence_limit(change)?;
+    let slower = change.quantile(Metric::Gap, Percentile::P50)?.factor() >= 1.25;
+    let no_larger = change.figure(Figure::MeanRunning)?.factor() <= 1.25;
+    (slower && no_larger).then(|| Explanation::of(Cause::SlowerDecoding, [change.gap()]))
 }

@@ -98,10 +98,13 @@ pub fn regression(
         inputs::lengths,
         inputs::other_traffic,
         inputs::cache_hits,
+        inputs::replicas,
         inputs::throttling,
         inputs::network,
         limits::smaller_kv_cache,
         limits::lower_sequence_limit,
+        limits::larger_batches,
+        limits::slower_despite_a_limit,
     ];
     if let Some(found) = Explanation::single(roots.iter().filter_map(|root| root(&change)).collect()) {
         return found;

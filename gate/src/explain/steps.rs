@@ -3,22 +3,74 @@
 use infercanary_model::{
     cell::{Metric, Percentile},
     figure::Figure,
+    summary::{ShapeSummary, Summary},
     text::seconds,
 };
 
-use super::{Cause, Explanation, change::Change};
+use super::{
+    Cause, Explanation,
+    change::Change,
+    evidence::{prefill_time, step_time, sum},
+};
+use crate::matrix::group::name;
+
+/// No step of prefill is this many times as long as the prefill of the longest prompts.
+const PAUSE: f64 = 6.0;
 
 pub(super) fn cause(change: &Change<'_>) -> Option<Explanation> {
-    let gap = change.quantile(Metric::Gap, Percentile::P50)?.factor();
-    let prefill = change.figure(Figure::PrefillTime)?.factor();
-    let longest = change.quantile(Metric::LongestGap, Percentile::P95)?;
-    if gap >= 1.08 && (1.04..=gap * 1.1).contains(&prefill) {
-        return Some(Explanation::of(Cause::SlowerDecoding, [change.gap(), change.running()]));
+    if let Some(pauses) = pauses(change) {
+        return Some(pauses);
     }
-    if change.within_replies() && longest.factor() >= 1.3 * gap {
-        let told = [Some(longest.tell("the p95 of a reply's longest gap", seconds)), change.gap()];
+    let gap = change.quantile(Metric::Gap, Percentile::P50).map_or(1.0, |gap| gap.factor());
+    let step = change.shift(step_time).map_or(1.0, |step| step.factor());
+    let (prefill, ttft) = (change.shift(prefill_time)?.factor(), change.figure(Figure::MeanTtft)?.factor());
+    // Slower steps of any kind lengthen prefill too, but no more than they lengthen the others.
+    if prefill >= 1.2 * gap.max(1.0) && prefill >= 1.1 * step && ttft > 1.0 {
+        return Some(Explanation::of(
+            Cause::Prefill,
+            [change.prefill_time(), change.queue_time(), change.gap()],
+        ));
+    }
+    // With a larger token budget, prompts finish in fewer steps, and each of those is longer.
+    let longest = change.quantile(Metric::LongestGap, Percentile::P95)?;
+    if change.within_replies() && longest.factor() >= 1.2 * gap.max(1.0) && ttft <= 1.05 {
+        let told = [
+            Some(longest.tell("the p95 of a reply's longest gap", seconds)),
+            change.prefill_time(),
+            change.gap(),
+        ];
         return Some(Explanation::of(Cause::BatchInterference, told));
     }
-    let told = [change.prefill_time(), change.queue_time(), change.gap()];
-    (!change.within_replies() && prefill >= 1.2 * gap.max(1.0)).then(|| Explanation::of(Cause::Prefill, told))
+    let told = [
+        change.gap(),
+        change.running(),
+        changed(change, "the GPU", |run| &run.identity.gpu),
+        changed(change, "the server's version", |run| &run.identity.version),
+    ];
+    (gap >= 1.08 && prefill <= (1.15 * gap).min(1.07 * step) && ttft > 1.0)
+        .then(|| Explanation::of(Cause::SlowerDecoding, told))
+}
+
+/// A pause looks like interference in the gaps and like slow prefill in TTFT, and is neither.
+fn pauses(change: &Change<'_>) -> Option<Explanation> {
+    let longest =
+        change.shift(|run| run.shapes.values().filter_map(|shape| shape.longest_gap.p99).reduce(f64::max))?;
+    let longest_prefill = change.candidate.median(|run| {
+        let prompt = |shape: &ShapeSummary| shape.prompt_tokens as f64 / shape.served_e2e.count as f64;
+        let mean = sum(run, |shape| shape.prompt_tokens) / run.outcomes.ok as f64;
+        Some(prefill_time(run)? * run.shapes.values().map(prompt).reduce(f64::max)? / mean)
+    })?;
+    (longest.factor() >= 3.0 && longest.after >= PAUSE * longest_prefill).then(|| {
+        Explanation::unknown(
+            "Replies pause for longer than any prefill explains, and the evidence does not say why",
+            [Some(longest.tell("the p99 of a reply's longest gap", seconds)), change.prefill_time()],
+            "Look for garbage collection, compilation, CPU limits and buffering proxies.",
+        )
+    })
+}
+
+fn changed(change: &Change<'_>, subject: &str, text: fn(&Summary) -> &String) -> Option<String> {
+    let (before, after) = (text(change.baseline.0.last()?), text(change.candidate.0.last()?));
+    let known = !before.is_empty() && !after.is_empty();
+    (known && before != after).then(|| format!("{subject} went from {} to {}", name(before), name(after)))
 }

@@ -24,8 +24,10 @@ const SLOW_REPLICA: f64 = 1.4;
 pub(super) fn all(groups: &[Group<'_>]) -> Vec<String> {
     let mut notes = Vec::new();
     for group in groups {
-        let found =
-            [invalid, held_back, unserved, short_replies, cache_hits, slow_replica].map(|note| note(group));
+        let found = [invalid, held_back, unserved, short_replies, cache_hits, |group: &Group<'_>| {
+            slow_replica(&group.runs)
+        }]
+        .map(|note| note(group));
         notes.extend(found.iter().flatten().map(|note| format!("{}: {note}.", group.title())));
     }
     let any = |test: fn(&Group<'_>) -> bool| groups.iter().any(test);
@@ -134,10 +136,11 @@ fn disagreement(group: &Group<'_>, shapes: &[&str], hit_ratio: Option<f64>) -> O
     Some(format!("had {found} of its prompt tokens cached where {meant} were meant to be, {effect}"))
 }
 
-fn slow_replica(group: &Group<'_>) -> Option<String> {
+/// Names the replica that is much slower than the others, if there is one.
+pub(crate) fn slow_replica(runs: &[&Summary]) -> Option<String> {
     [(Figure::ServerGap, "gap"), (Figure::ServerTtft, "TTFT")].into_iter().find_map(|(figure, title)| {
-        let time = |address| Some((address, of_replica(group, address, figure)?.median));
-        let mut times: Vec<_> = addresses(group).into_iter().map(String::as_str).filter_map(time).collect();
+        let time = |address| Some((address, of_replica(runs, address, figure)?.median));
+        let mut times: Vec<_> = addresses(runs).into_iter().map(String::as_str).filter_map(time).collect();
         times.sort_by(|a, b| a.1.total_cmp(&b.1));
         let (address, slowest) = times.pop()?;
         let others = Spread::of(times.iter().map(|(_, time)| *time))?.median;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use infercanary_model::{
     cell::{Metric, Percentile},
     figure::Figure,
+    summary::Summary,
     text::{number, percent, seconds},
 };
 
@@ -126,18 +127,18 @@ fn latency(group: &Group<'_>, shape: &str) -> Vec<Draft> {
     drafts
 }
 
-/// The addresses of the replicas that its runs read.
-pub(super) fn addresses<'a>(group: &Group<'a>) -> BTreeSet<&'a String> {
-    group.runs.iter().flat_map(|run| run.replicas.keys()).collect()
+/// The addresses of the replicas that these runs read.
+pub(super) fn addresses<'a>(runs: &[&'a Summary]) -> BTreeSet<&'a String> {
+    runs.iter().flat_map(|run| run.replicas.keys()).collect()
 }
 
-pub(super) fn of_replica(group: &Group<'_>, address: &str, figure: Figure) -> Option<Spread> {
-    group.spread(|run| run.replicas.get(address)?.get(figure))
+pub(super) fn of_replica(runs: &[&Summary], address: &str, figure: Figure) -> Option<Spread> {
+    Spread::of(runs.iter().filter_map(|run| run.replicas.get(address)?.get(figure)))
 }
 
 fn replicas(group: &Group<'_>) -> Vec<Draft> {
     let row = |address: &String| {
-        let cell = |figure, show| median(of_replica(group, address, figure), show);
+        let cell = |figure, show| median(of_replica(&group.runs, address, figure), show);
         let figures = vec![
             ("tokens", cell(Figure::ServerOutputTokens, whole)),
             ("mean TTFT", cell(Figure::ServerTtft, seconds)),
@@ -151,5 +152,5 @@ fn replicas(group: &Group<'_>) -> Vec<Draft> {
             figures,
         }
     };
-    addresses(group).into_iter().map(row).collect()
+    addresses(&group.runs).into_iter().map(row).collect()
 }
