@@ -1,0 +1,105 @@
+//! Which runs a store holds, and in which scrapes. It reads two gauges, and no further back than needed.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
+};
+
+use infercanary_model::series::Gauge;
+
+use super::{
+    Error, Reading,
+    query::{Millis, Selector, Series},
+    scrape::{self, RunId},
+};
+
+const MINUTE: Millis = 60_000;
+/// Remote write and replicas deliver samples late, so this much is read again.
+const OVERLAP: Millis = 10 * MINUTE;
+const FIRST_SLICE: Millis = 60 * MINUTE;
+/// Keeps each reply well within the stores' default limits.
+const LONGEST_SLICE: Millis = 24 * FIRST_SLICE;
+
+/// A run that the store has seen.
+#[derive(Clone, Debug)]
+pub(super) struct Sighting {
+    pub id: RunId,
+    pub revision: String,
+    /// The scrapes that saw it.
+    pub scrapes: BTreeSet<Millis>,
+}
+
+/// The runs whose info series match one selector.
+#[derive(Default)]
+pub(super) struct Index {
+    /// The span that has been read.
+    read: Option<(Millis, Millis)>,
+    runs: BTreeMap<RunId, Sighting>,
+}
+
+impl Index {
+    /// The last `rounds` runs of each pattern that were seen in `span`, newest first.
+    pub async fn latest(
+        &mut self,
+        reading: &Reading<'_>,
+        info: &Selector,
+        span: RangeInclusive<Millis>,
+        rounds: usize,
+    ) -> Result<Vec<Sighting>, Error> {
+        let (start, end) = span.clone().into_inner();
+        let (mut from, to) = self.read.unwrap_or((end, end));
+        if self.read.is_some() && end >= to {
+            self.read_slice(reading, info, to - OVERLAP..=end).await?;
+        }
+        let mut slice = FIRST_SLICE;
+        // One round more than is wanted shows that the oldest wanted one is whole.
+        while from > start && self.newest_first(&span).all(|(round, _)| round < rounds) {
+            let earlier = start.max(from - slice);
+            self.read_slice(reading, info, earlier..=from).await?;
+            (from, slice) = (earlier, LONGEST_SLICE.min(2 * slice));
+        }
+        self.read = Some((from, to.max(end)));
+        let wanted = self.newest_first(&span).filter(|(round, _)| *round < rounds);
+        Ok(wanted.map(|(_, run)| run.clone()).collect())
+    }
+
+    /// Each run in `span`, with the number of later runs of its pattern.
+    fn newest_first(&self, span: &RangeInclusive<Millis>) -> impl Iterator<Item = (usize, &Sighting)> {
+        let seen = |run: &&Sighting| run.scrapes.range(span.clone()).next().is_some();
+        let mut runs: Vec<_> = self.runs.values().filter(seen).collect();
+        runs.sort_by_key(|run| run.scrapes.first());
+        let mut counts = BTreeMap::new();
+        runs.into_iter().rev().map(move |run| {
+            (*counts.entry(&run.id.pattern).and_modify(|later| *later += 1).or_insert(0), run)
+        })
+    }
+
+    async fn read_slice(
+        &mut self,
+        reading: &Reading<'_>,
+        info: &Selector,
+        span: RangeInclusive<Millis>,
+    ) -> Result<(), Error> {
+        let infos = reading.samples(&info.gauge(Gauge::Info), span).await?;
+        let times = || infos.iter().flat_map(|info| &info.samples).map(|sample| sample.0);
+        if let (Some(first), Some(last)) = (times().min(), times().max()) {
+            let sources = reading.samples(&reading.target.gauge(Gauge::Sequence), first..=last).await?;
+            infos.iter().for_each(|info| self.note(info, &sources));
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, info: &Series, sources: &[Series]) {
+        let Some(source) = scrape::source_of(info, sources).map(|index| &sources[index]) else { return };
+        let exported = scrape::as_exported(info, source, 1.0);
+        let seen: Vec<_> =
+            info.samples.iter().filter_map(|&(time, _)| Some((time, source.at(time)?))).collect();
+        for scrapes in seen.chunk_by(|one, next| one.1 == next.1) {
+            let id = RunId::new(&exported, source, scrapes[0].1);
+            let revision = exported.label("revision").into();
+            let run =
+                self.runs.entry(id.clone()).or_insert(Sighting { id, revision, scrapes: BTreeSet::new() });
+            run.scrapes.extend(scrapes.iter().map(|scrape| scrape.0));
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Raw samples through the query API.
+
+use std::{collections::BTreeMap, fmt, ops::RangeInclusive, time::Duration};
+
+use infercanary_model::{
+    config::{self, Address},
+    series::PREFIX,
+    text::one_line,
+};
+use infercanary_probe::http;
+use serde::Deserialize;
+
+use super::Error;
+use crate::retry::{Reply, retry};
+
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+/// Thanos would merge the series of an HA pair one by one, and so mix their scrapes. Other stores
+/// pass over the parameter.
+const NO_MERGING: (&str, &str) = ("dedup", "false");
+
+/// Unix time in milliseconds, as Prometheus stamps a scrape.
+pub(super) type Millis = i64;
+pub(super) type Labels = BTreeMap<String, String>;
+
+/// Label matchers whose values stay text.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Selector(Vec<String>);
+
+impl Selector {
+    pub fn and(&self, label: &str, operator: &str, value: &str) -> Self {
+        // Every JSON string is a PromQL string.
+        let matcher = format!("{label}{operator}{}", serde_json::Value::from(value));
+        Self(self.0.iter().cloned().chain([matcher]).collect())
+    }
+
+    /// The text that selects one last-run gauge.
+    pub fn gauge(&self, name: impl fmt::Display) -> String {
+        format!("{PREFIX}{name}{{{}}}", self.0.join(","))
+    }
+
+    /// The text that selects all of them.
+    pub fn gauges(&self) -> String {
+        format!("{{{}}}", self.and("__name__", "=~", &format!("{PREFIX}.+")).0.join(","))
+    }
+}
+
+/// One series with its samples, oldest first.
+#[derive(Debug)]
+pub(super) struct Series {
+    /// Its name after [`PREFIX`].
+    pub name: String,
+    pub labels: Labels,
+    pub samples: Vec<(Millis, f64)>,
+}
+
+impl Series {
+    pub fn label(&self, key: &str) -> &str {
+        self.labels.get(key).map_or("", String::as_str)
+    }
+
+    pub fn at(&self, time: Millis) -> Option<f64> {
+        let found = self.samples.binary_search_by_key(&time, |sample| sample.0);
+        found.ok().map(|index| self.samples[index].1)
+    }
+}
+
+#[derive(Deserialize)]
+struct Answer<'a> {
+    #[serde(borrow)]
+    data: Matrix<'a>,
+    warnings: Option<Vec<String>>,
+    /// How a VictoriaMetrics cluster says that a node is missing.
+    #[serde(default, rename = "isPartial")]
+    is_partial: bool,
+}
+
+#[derive(Deserialize)]
+struct Matrix<'a> {
+    #[serde(borrow)]
+    result: Vec<Row<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Row<'a> {
+    metric: Labels,
+    #[serde(borrow, default)]
+    values: Vec<(f64, &'a str)>,
+}
+
+impl From<Row<'_>> for Series {
+    fn from(Row { metric: mut labels, values }: Row<'_>) -> Self {
+        let name = labels.remove("__name__").unwrap_or_default().replacen(PREFIX, "", 1);
+        // VictoriaMetrics marks the end of a series with NaN, so NaN is absence.
+        let sample = |(time, value): (f64, &str)| {
+            Some(((time * 1e3).round() as Millis, value.parse().ok().filter(|value: &f64| !value.is_nan())?))
+        };
+        Self { name, labels, samples: values.into_iter().filter_map(sample).collect() }
+    }
+}
+
+/// The query endpoint of one store.
+pub(super) struct Api {
+    address: Address,
+    client: reqwest::Client,
+    http: config::Http,
+}
+
+impl Api {
+    pub fn new(address: &Address, http: &config::Http) -> Result<Self, Error> {
+        http::headers(http)?;
+        Ok(Self { address: address.clone(), client: http::client(http, &address.url())?, http: http.clone() })
+    }
+
+    /// The samples in a span, and perhaps a few just outside it. `window` is for messages.
+    pub async fn samples(
+        &self,
+        selector: &str,
+        span: RangeInclusive<Millis>,
+        window: Duration,
+    ) -> Result<Vec<Series>, Error> {
+        // Stores differ on a range's left edge and on how they round a time.
+        let (start, end) = (span.start() - 2, span.end() + 2);
+        let query = format!("{selector}[{}ms]", end - start);
+        let time = format!("{:.3}", end as f64 / 1e3);
+        retry(|| async {
+            let request = self
+                .client
+                .get(self.address.join("api/v1/query"))
+                // Read each time, because a token may be rotated during a long wait.
+                .headers(http::headers(&self.http)?)
+                .query(&[("query", query.as_str()), ("time", &time), NO_MERGING]);
+            let unreachable = |cause| Error::Unreachable { url: self.address.to_string(), cause };
+            self.read(&Reply::to(request, TIME_LIMIT).await.map_err(unreachable)?, selector, window)
+        })
+        .await
+    }
+
+    fn read(&self, reply: &Reply, selector: &str, window: Duration) -> Result<Vec<Series>, Error> {
+        let refused = |cause| Error::Refused {
+            url: self.address.to_string(),
+            selector: selector.into(),
+            window: window.into(),
+            status: reply.status,
+            cause,
+            retry_after: reply.retry_after().unwrap_or_default(),
+        };
+        if !reply.status.is_success() {
+            return Err(refused(reply.complaint("error")));
+        }
+        let answer: Answer<'_> = serde_json::from_str(&reply.body)
+            .map_err(|_| refused(format!("this is not a query result: {}", reply.complaint("error"))))?;
+        let mut warnings = answer.warnings.unwrap_or_default();
+        // Prometheus 2 puts its harmless remarks here too.
+        warnings.retain(|warning| !warning.starts_with("PromQL info"));
+        warnings.extend(answer.is_partial.then(|| "a storage node did not answer".into()));
+        if !warnings.is_empty() {
+            let warnings = one_line(&warnings.join("; "), 300);
+            return Err(Error::Partial { selector: selector.into(), window: window.into(), warnings });
+        }
+        Ok(answer.data.result.into_iter().map(Series::from).collect())
+    }
+}

@@ -1,0 +1,93 @@
+//! Accepting a trade-off, against a fake GitHub.
+
+use infercanary_gate::github::{Acceptance, Lacking, State, Subject};
+
+use crate::{
+    github_comment::{NEWER, gate, post, publish},
+    support::github::{GitHub, HEAD, PULL},
+};
+
+pub const REASON: &str = "/infercanary accept 111111111111 twice the\nthroughput for `batch` @all";
+
+/// A labelled pull request whose head has this verdict.
+pub async fn judged(state: State) -> GitHub {
+    let github = GitHub::start().await;
+    github.forge().writers = vec!["maintainer".into(), "an-app[bot]".into()];
+    github.forge().labels.push("infercanary-accept".into());
+    publish(&github, HEAD, post(state, "The report")).await;
+    github
+}
+
+async fn accept(github: &GitHub) -> Result<Acceptance, Lacking> {
+    gate(&github.url, None).accept(PULL, None).await.unwrap()
+}
+
+fn last_state(github: &GitHub) -> String {
+    github.forge().statuses.last().unwrap().state.clone()
+}
+
+#[tokio::test]
+async fn a_label_and_a_reason_turn_the_status_green_once() {
+    let github = judged(State::Regression).await;
+    assert!(github.forge().comments[0].body.contains("`/infercanary accept 111111111111 REASON`"));
+    github.forge().comment("maintainer", REASON);
+    for _ in 0..2 {
+        assert_eq!(accept(&github).await.unwrap().by, "maintainer");
+    }
+    let forge = github.forge();
+    let [_, status] = &forge.statuses[..] else { panic!("{:?}", forge.statuses) };
+    assert_eq!((&*status.state, &*status.sha), ("success", HEAD));
+    assert_eq!(status.description, "Accepted by maintainer: twice the throughput for `batch` @all");
+    let body = &forge.comments[0].body;
+    assert!(body.contains("`twice the throughput for 'batch' @all`\n\nThe report"), "{body}");
+    assert!(body.matches("Accepted").count() == 1 && !body.contains("REASON"), "{body}");
+}
+
+#[tokio::test]
+async fn nothing_less_is_accepted() {
+    for (labelled, author, comment) in [
+        (false, "maintainer", REASON),
+        (true, "contributor", REASON),
+        (true, "an-app[bot]", REASON),
+        (true, "maintainer", "looks fine"),
+        (true, "maintainer", "/infercanary accept 111111111111"),
+        (true, "maintainer", "/infercanary accept 111111111111 REASON"),
+        (true, "maintainer", "/infercanary accept 1111111 too few digits"),
+        (true, "maintainer", "/infercanary accept 222222222222 another commit"),
+        (true, "maintainer", "> /infercanary accept 111111111111 a quotation"),
+    ] {
+        let github = judged(State::Regression).await;
+        github.forge().labels.retain(|_| labelled);
+        github.forge().comment(author, comment);
+        assert!(matches!(accept(&github).await, Err(Lacking::Step { .. })), "{author}: {comment}");
+        assert_eq!(publish(&github, HEAD, post(State::Regression, "")).await.accepted, None);
+        assert!(github.forge().statuses.iter().all(|status| status.state == "failure"));
+    }
+}
+
+#[tokio::test]
+async fn a_commit_that_was_not_judged_cannot_be_accepted() {
+    let github = judged(State::Error).await;
+    github.forge().comment("maintainer", REASON);
+    assert!(matches!(accept(&github).await, Err(Lacking::Verdict(_))));
+    assert_eq!(last_state(&github), "error");
+    github.forge().statuses.clear();
+    assert!(matches!(accept(&github).await, Err(Lacking::Verdict(_))));
+}
+
+#[tokio::test]
+async fn an_acceptance_holds_for_its_commit_and_its_turn_in_the_queue_only() {
+    let github = judged(State::Inconclusive).await;
+    github.forge().comment("maintainer", REASON);
+    let (regression, queued) = (post(State::Regression, ""), "3333".parse().unwrap());
+    publish(&github, HEAD, regression).await;
+    assert_eq!(last_state(&github), "success");
+    let published = gate(&github.url, None).publish(&queued, Subject::Queued(PULL), &regression).await;
+    assert!(published.comment.is_none() && last_state(&github) == "success");
+
+    github.forge().head = NEWER.into();
+    publish(&github, NEWER, regression).await;
+    assert!(accept(&github).await.is_err() && last_state(&github) == "failure");
+    gate(&github.url, None).publish(&queued, Subject::Queued(PULL), &regression).await;
+    assert_eq!(last_state(&github), "failure");
+}

@@ -1,0 +1,8 @@
+//! Tests against real programs and sockets. They are one binary, because each binary costs a link.
+#![allow(clippy::unwrap_used)]
+
+mod github_accept;
+mod github_comment;
+mod prometheus_faults;
+mod prometheus_store;
+mod support;

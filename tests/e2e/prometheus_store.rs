@@ -1,0 +1,154 @@
+//! Runs read back from real stores equal the runs that were shown to them.
+
+use std::{net::SocketAddr, time::Duration};
+
+use infercanary_gate::prometheus::{Error, HISTORY_ROUNDS, REVISION_ROUNDS, Store};
+use infercanary_model::{config, figure::Figure, series::to_samples, summary::Summary};
+use serde_json::{Value, json};
+
+use crate::support::{
+    gauges::{Gauges, round},
+    process::wait_until,
+    prometheus::{Flavour, Options, Prometheus},
+};
+
+pub const DAY: Duration = Duration::from_secs(86_400);
+
+pub fn store(url: &str, matchers: &[(&str, &str)]) -> Store {
+    let matchers = matchers.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+    Store::new(&url.parse().unwrap(), &config::Prometheus { matchers, ..Default::default() }).unwrap()
+}
+
+/// Polls until the store has the run's revision with `count` runs in all.
+pub async fn read(store: &Store, like: &Summary, count: usize) -> Vec<Summary> {
+    wait_until("the runs are stored", async || {
+        match store.runs(&like.target, Some(&like.identity.revision), DAY).await {
+            Ok(runs) if runs.len() >= count => Ok(runs),
+            Ok(runs) => Err(format!("{} of {count} runs", runs.len())),
+            Err(error) if error.is_missing_data() => Err(error.to_string()),
+            Err(error) => panic!("{error}"),
+        }
+    })
+    .await
+}
+
+fn job(name: &str, address: SocketAddr, labels: Value) -> Value {
+    json!({"job_name": name, "static_configs": [{"targets": [address], "labels": labels}]})
+}
+
+fn assert_same(flavour: Flavour, read: &[Summary], shown: &[Summary]) {
+    if flavour != Flavour::Victoria {
+        return assert_eq!(read, shown);
+    }
+    // VictoriaMetrics keeps about twelve digits.
+    let samples = |runs: &[Summary]| runs.iter().flat_map(to_samples).collect::<Vec<_>>();
+    assert_eq!(samples(read).len(), samples(shown).len());
+    for (read, shown) in samples(read).into_iter().zip(samples(shown)) {
+        assert_eq!((&read.name, &read.labels), (&shown.name, &shown.labels));
+        assert!((read.value - shown.value).abs() <= 1e-10 * shown.value.abs(), "{read:?} is not {shown:?}");
+    }
+}
+
+/// An exporter that is scraped twice, as by an HA pair, and restarts; and one in another cluster.
+async fn runs_survive(flavour: Flavour) {
+    let (ours, theirs) = (Gauges::start().await, Gauges::start().await);
+    // `replica`, `model` and `kind` collide with the exporter's own labels.
+    let labels =
+        |replica| json!({"cluster": "eu \"1\"", "replica": replica, "pod": "p", "model": "m", "kind": "k"});
+    let jobs = vec![
+        job("a", ours.address, labels("a")),
+        job("b", ours.address, labels("b")),
+        job("other", theirs.address, json!({"cluster": "us"})),
+    ];
+    let prometheus = Prometheus::start(Options { flavour, jobs, ..Options::default() }).await;
+    let (url, matchers) = (&prometheus.url, [("cluster", "eu \"1\"")]);
+    let (target, odd) = ("main", r#"v2"} or {a=~".*\ é"#);
+    let foreign = round(target, "v1", "elsewhere", 9);
+    theirs.show(&foreign);
+
+    let (polling, mut shown) = (store(url, &matchers), Vec::new());
+    for (index, (revision, origin, sequence)) in
+        [("v1", "first", 1), ("v1", "first", 2), (odd, "second", 1)].into_iter().enumerate()
+    {
+        let mut runs = round(target, revision, origin, sequence);
+        runs.iter_mut().for_each(|run| run.ended += 1e5 * index as f64);
+        runs[0].replicas.entry("pod-0".into()).or_default().set(Figure::OurShare, Some(0.5));
+        ours.show(&[runs.clone(), round("preview", "pr", origin, 1)].concat());
+        shown.extend(runs.clone());
+        assert_same(flavour, &read(&polling, &runs[0], shown.len()).await, &shown);
+    }
+    assert_same(flavour, &polling.runs(target, None, DAY).await.unwrap(), &shown);
+    assert_same(flavour, &polling.runs(target, Some("v1"), DAY).await.unwrap(), &shown[..8]);
+    assert_same(flavour, &read(&store(url, &matchers), &shown[11], 12).await, &shown);
+    assert_eq!(read(&store(url, &[]), &shown[11], 16).await.len(), 16, "both exporters");
+
+    for (target, revision) in [(target, Some("v3")), ("m.*", None), ("main\"}", None)] {
+        let error = polling.runs(target, revision, DAY).await.unwrap_err();
+        assert!(matches!(error, Error::Empty { .. }), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn runs_survive_prometheus_2() {
+    runs_survive(Flavour::Two).await;
+}
+
+#[tokio::test]
+async fn runs_survive_prometheus_3() {
+    runs_survive(Flavour::Three).await;
+}
+
+#[tokio::test]
+async fn runs_survive_victoria_metrics() {
+    runs_survive(Flavour::Victoria).await;
+}
+
+#[tokio::test]
+async fn a_run_with_absent_or_nan_figures_is_missing_data_until_a_scrape_holds_all() {
+    let gauges = Gauges::start().await;
+    let prometheus = Prometheus::start(Options { targets: vec![gauges.address], ..Options::default() }).await;
+    let store = store(&prometheus.url, &[]);
+    for (target, value) in [("absent", None), ("nan", Some("NaN"))] {
+        let runs = round(target, "v1", "origin", 1);
+        gauges.show_edited(&runs, |line| match line.rsplit_once(' ') {
+            Some((series, _)) if series.contains("delivery_ratio{pattern=\"burst\"") => {
+                Some(format!("{series} {}", value?))
+            }
+            _ => Some(line),
+        });
+        let error = wait_until("the run is seen", async || match store.runs(target, None, DAY).await {
+            Err(error @ Error::Incomplete { .. }) => Ok(error),
+            Ok(runs) if runs.len() == 4 => panic!("a run was made up"),
+            other => Err(format!("{other:?}")),
+        })
+        .await;
+        let message = error.to_string();
+        assert!(error.is_missing_data() && message.contains("run 1 of `burst`"), "{message}");
+        assert!(
+            message.contains(&format!("target=\"{target}\"")) && message.contains("last 1day"),
+            "{message}"
+        );
+        gauges.show(&runs);
+        assert_eq!(read(&store, &runs[0], 4).await, runs);
+    }
+}
+
+#[tokio::test]
+async fn a_long_history_is_cut_to_the_latest_rounds() {
+    let gauges = Gauges::start().await;
+    let interval = Duration::from_millis(50);
+    let prometheus =
+        Prometheus::start(Options { targets: vec![gauges.address], interval, ..Options::default() }).await;
+    let (old, new) = (HISTORY_ROUNDS as u64 + 2, REVISION_ROUNDS as u64 + 3);
+    let mut run = round("main", "old", "origin", 1).remove(0);
+    for sequence in 1..=old + new {
+        (run.sequence, run.ended) = (sequence, sequence as f64);
+        run.identity.revision = if sequence <= old { "old" } else { "new" }.into();
+        gauges.show(std::slice::from_ref(&run));
+        let query = format!("infercanary_last_run_sequence == {sequence}");
+        wait_until("it is scraped", async || prometheus.query(&query).await.pop().ok_or(query.clone())).await;
+    }
+    let runs = store(&prometheus.url, &[]).runs("main", None, DAY).await.unwrap();
+    let expected: Vec<_> = (3..=old).chain(old + 4..=old + new).collect();
+    assert_eq!(runs.iter().map(|run| run.sequence).collect::<Vec<_>>(), expected);
+}

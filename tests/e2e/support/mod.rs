@@ -1,0 +1,8 @@
+//! What the tests share.
+
+pub mod gauges;
+pub mod github;
+mod openapi;
+pub mod process;
+pub mod prometheus;
+pub mod serve;
