@@ -1,0 +1,32 @@
+//! `infercanary accept`: lets an intended trade-off through without measuring again.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use infercanary_gate::github::Subject;
+
+use crate::publish::{Destination, GitHubArgs};
+
+/// The flags of `accept`.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    github: GitHubArgs,
+}
+
+/// Exits 0 if the verdict is accepted, and 1 if something is still missing.
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let Destination { gate: Some(gate), commit, subject: Subject::PullRequest(pull) } = args.github.resolve()? else {
+        bail!("accept needs a pull request: give --github on a pull request's event, or --github-repo and --pr");
+    };
+    match gate.accept(pull, commit.as_ref()).await? {
+        Ok(acceptance) => {
+            println!("{}", acceptance.headline());
+            Ok(ExitCode::SUCCESS)
+        }
+        Err(lacking) => {
+            eprintln!("Not accepted: {lacking}.");
+            Ok(ExitCode::FAILURE)
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Where a verdict goes besides standard output: GitHub, the job summary and the step's outputs.
+
+use std::{env, fs, io::Write, process::ExitCode};
+
+use anyhow::{Context, Result, anyhow, bail};
+use infercanary_gate::github::{Acceptance, Commented, Commit, Gate, Key, Post, Repository, State, Subject};
+use infercanary_model::text::one_line;
+use serde_json::Value;
+
+/// Which repository, pull request and commit are meant.
+#[derive(Debug, Default, clap::Args)]
+#[command(next_help_heading = "GitHub")]
+pub struct GitHubArgs {
+    /// Take the repository, pull request and commit from the GitHub Actions event
+    #[arg(long)]
+    github: bool,
+    /// Post to this repository, with GITHUB_TOKEN and, for Enterprise or Gitea, GITHUB_API_URL
+    #[arg(long, value_name = "OWNER/NAME")]
+    github_repo: Option<Repository>,
+    /// The pull request's number
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pr: Option<u64>,
+    /// The candidate's commit
+    #[arg(long)]
+    sha: Option<Commit>,
+    /// Keep a comment and a status apart from those of other gates on the pull request
+    #[arg(long, value_name = "KEY")]
+    comment_key: Option<Key>,
+}
+
+/// The flags that `gate` and `compare` share.
+#[derive(Debug, Default, clap::Args)]
+pub struct PublishArgs {
+    #[command(flatten)]
+    github: GitHubArgs,
+    /// Show a regression or an inconclusive result, but exit 0 and set a passing status
+    #[arg(long)]
+    report_only: bool,
+}
+
+/// The flags, completed from the event.
+pub struct Destination {
+    /// Missing if nothing is to be posted.
+    pub gate: Option<Gate>,
+    /// The candidate's commit.
+    pub commit: Option<Commit>,
+    /// What it belongs to.
+    pub subject: Subject,
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn from_actions(name: &str) -> Result<String> {
+    variable(name).with_context(|| {
+        format!("--github works inside GitHub Actions, but {name} is not set; give --github-repo, --pr and --sha")
+    })
+}
+
+/// What a workflow's event is about. Where it has a pull request, `GITHUB_SHA` is not that one's head.
+fn read_event() -> Result<(Subject, Option<String>)> {
+    let path = from_actions("GITHUB_EVENT_PATH")?;
+    let unreadable = || format!("cannot read the event in GITHUB_EVENT_PATH ({path})");
+    let event: Value = serde_json::from_slice(&fs::read(&path).with_context(unreadable)?).with_context(unreadable)?;
+    let text = |pointer| event.pointer(pointer).and_then(Value::as_str);
+    let number = |pointer| event.pointer(pointer).and_then(Value::as_u64);
+    let commented = number("/issue/number").filter(|_| event["issue"]["pull_request"].is_object());
+    let pull = number("/pull_request/number").or(commented).or(number("/workflow_run/pull_requests/0/number"));
+    // A merge queue's branch is named gh-readonly-queue/BASE/pr-NUMBER-SHA.
+    let queued = || text("/merge_group/head_ref")?.rsplit_once("/pr-")?.1.split('-').next()?.parse().ok();
+    let subject = pull.map(Subject::PullRequest).or(queued().map(Subject::Queued)).unwrap_or(Subject::Branch);
+    let heads = ["/pull_request/head/sha", "/merge_group/head_sha", "/workflow_run/head_sha"];
+    Ok((subject, heads.into_iter().find_map(text).map(String::from)))
+}
+
+impl GitHubArgs {
+    /// Checks the flags and the environment. It sends nothing.
+    pub fn resolve(&self) -> Result<Destination> {
+        let (subject, head) = if self.github { read_event()? } else { (Subject::Branch, None) };
+        let subject = self.pr.map_or(subject, Subject::PullRequest);
+        let pushed = || variable("GITHUB_SHA").filter(|_| self.github && subject == Subject::Branch);
+        let commit = match (&self.sha, head.or_else(pushed)) {
+            (None, Some(head)) => Some(head.parse().map_err(|cause| anyhow!("the event's commit: {cause}"))?),
+            (given, _) => given.clone(),
+        };
+        let repository = match &self.github_repo {
+            None if self.github => {
+                Some(from_actions("GITHUB_REPOSITORY")?.parse().map_err(|cause| anyhow!("GITHUB_REPOSITORY: {cause}"))?)
+            }
+            given => given.clone(),
+        };
+        let gate = repository.map(|repository| self.gate(&repository)).transpose()?;
+        Ok(Destination { gate, commit, subject })
+    }
+
+    fn gate(&self, repository: &Repository) -> Result<Gate> {
+        let token = variable("GITHUB_TOKEN").context(
+            "posting to GitHub needs GITHUB_TOKEN; in a workflow, set `GITHUB_TOKEN: ${{ github.token }}` under `env`",
+        )?;
+        let api = variable("GITHUB_API_URL").unwrap_or("https://api.github.com".into());
+        let api = api.parse().map_err(|cause| anyhow!("GITHUB_API_URL: {cause}"))?;
+        let job = variable("GITHUB_SERVER_URL").zip(variable("GITHUB_RUN_ID"));
+        let details = job.and_then(|(server, run)| format!("{server}/{repository}/actions/runs/{run}").parse().ok());
+        Ok(Gate::new(&api, repository, &token, self.comment_key.as_ref(), details)?)
+    }
+}
+
+impl PublishArgs {
+    /// Call it before measuring, so that a mistake in the flags costs no time on the GPU.
+    pub fn prepare(&self) -> Result<Publisher> {
+        let to = self.github.resolve()?;
+        if to.gate.is_some() && to.commit.is_none() {
+            bail!("posting to GitHub needs the commit that is measured; give --sha");
+        }
+        Ok(Publisher { to, report_only: self.report_only })
+    }
+}
+
+/// Publishes one command's verdict.
+pub struct Publisher {
+    to: Destination,
+    report_only: bool,
+}
+
+impl Publisher {
+    /// The candidate's commit.
+    pub fn sha(&self) -> Option<&str> {
+        self.to.commit.as_ref().map(Commit::as_str)
+    }
+
+    /// The pull request's number, also in a merge queue.
+    pub fn pr(&self) -> Option<u64> {
+        match self.to.subject {
+            Subject::PullRequest(number) | Subject::Queued(number) => Some(number),
+            Subject::Branch => None,
+        }
+    }
+
+    /// Publishes wherever it was asked to, and gives the command's exit code. A failure to publish
+    /// is stated on standard error, and changes neither the verdict nor the code.
+    pub async fn publish(&self, state: State, headline: &str, markdown: &str) -> ExitCode {
+        let post = Post { state, headline, markdown, report_only: self.report_only };
+        let (accepted, comment) = self.post(&post).await;
+        append("GITHUB_STEP_SUMMARY", &post.summary(accepted.as_ref()));
+        let outputs = [
+            ("verdict", state.name().into()),
+            ("headline", one_line(headline, 1_000)),
+            ("accepted", accepted.is_some().to_string()),
+            ("comment-id", comment.map(|id| id.to_string()).unwrap_or_default()),
+        ];
+        append("GITHUB_OUTPUT", &outputs.map(|(name, value)| format!("{name}={value}\n")).concat());
+        ExitCode::from(match state {
+            State::Error => 2,
+            State::Regression if !self.report_only => 1,
+            State::Inconclusive if !self.report_only => 3,
+            _ => 0,
+        })
+    }
+
+    /// Gives the acceptance that holds, and the comment's id.
+    async fn post(&self, post: &Post<'_>) -> (Option<Acceptance>, Option<u64>) {
+        let (Some(gate), Some(commit)) = (&self.to.gate, &self.to.commit) else { return (None, None) };
+        let published = gate.publish(commit, self.to.subject, post).await;
+        if let Err(error) = &published.status {
+            eprintln!("warning: the commit status was not set: {error}");
+        }
+        if let Some(acceptance) = &published.accepted {
+            eprintln!("{}", acceptance.headline());
+        }
+        match published.comment {
+            Some(Ok(Commented::Written(id))) => return (published.accepted, id),
+            Some(Ok(Commented::Superseded)) => eprintln!("The pull request has moved on from {commit}, so its comment stays."),
+            Some(Err(error)) => eprintln!("warning: the comment was not posted: {error}"),
+            None => {}
+        }
+        (published.accepted, None)
+    }
+}
+
+/// Adds to one of the files that GitHub Actions gives a step.
+fn append(name: &str, text: &str) {
+    let Some(path) = variable(name) else { return };
+    let file = fs::File::options().create(true).append(true).open(&path);
+    if let Err(error) = file.and_then(|mut file| file.write_all(text.as_bytes())) {
+        eprintln!("warning: cannot write to {name} ({path}): {error}");
+    }
+}
