@@ -1,8 +1,11 @@
 //! The pull-request gate of infercanary.
 
+mod retry;
 pub mod explain;
 pub mod github;
+pub mod judge;
 pub mod markdown;
 pub mod matrix;
 pub mod prometheus;
-mod retry;
+pub mod render;
+pub mod verdict;

@@ -26,6 +26,9 @@ pub const STEADY: &str = "steady";
 /// Their names, in the order of a round.
 pub const NAMES: [&str; 4] = [STEADY, "burst", "uneven-size", "spike-to-zero"];
 
+/// The two that are meant to overload a server.
+pub const OVERLOADING: [&str; 2] = [NAMES[1], NAMES[3]];
+
 /// All four.
 pub fn all(size: Size) -> Vec<Pattern> {
     NAMES.iter().filter_map(|name| named(name, size)).collect()

@@ -1,0 +1,143 @@
+//! Which cells are gated, and how finely the client can measure them.
+
+use std::collections::BTreeSet;
+
+use infercanary_model::{
+    cell::{Measure, Metric, Percentile},
+    summary::Summary,
+};
+
+use super::{
+    pairs::Paired,
+    statistics::{median, share},
+};
+
+/// What timers and the network stack add to a typical request on a busy client, in seconds.
+const JITTER: f64 = 0.002;
+/// The same for the worst of many.
+const TAIL_JITTER: f64 = 0.005;
+/// A scheduling hiccup that is too short to make a run invalid.
+pub(super) const HICCUP: f64 = 0.05;
+/// Histograms count in microseconds, and a logarithm needs more than zero.
+const LEAST: f64 = 1e-6;
+
+/// A cell within its pattern.
+#[derive(Clone, Copy)]
+pub(super) enum Key<'a> {
+    Delivery,
+    DeliveryOfSent,
+    Latency(&'a str, Metric, Percentile),
+}
+
+impl<'a> Key<'a> {
+    pub(super) fn shape(self) -> Option<&'a str> {
+        match self {
+            Self::Latency(shape, ..) => Some(shape),
+            _ => None,
+        }
+    }
+
+    pub(super) fn measure(self) -> Measure {
+        match self {
+            Self::Latency(_, metric, percentile) => Measure::Latency(metric, percentile),
+            _ => Measure::Delivery,
+        }
+    }
+
+    /// Its value in a run, if that is a sane number.
+    pub(super) fn value(self, run: &Summary) -> Option<f64> {
+        let value = match self {
+            Self::Delivery => run.delivery,
+            Self::DeliveryOfSent => share(run.outcomes.ok, run.offered.saturating_sub(run.outcomes.dropped)),
+            Self::Latency(shape, metric, percentile) => run.shapes.get(shape)?.metric(metric).get(percentile),
+        };
+        value.filter(|value| (0.0..1e9).contains(value))
+    }
+
+    /// How much worse `after` is than `before`, as a natural logarithm.
+    pub(super) fn worsening(self, before: f64, after: f64) -> f64 {
+        let rise = (after.max(LEAST) / before.max(LEAST)).ln();
+        if matches!(self, Self::Latency(..)) { rise } else { -rise }
+    }
+
+    /// Whether `value` lands on unserved requests in this run.
+    pub(super) fn at_timeout(self, value: f64, run: &Summary) -> bool {
+        matches!(self, Self::Latency(_, metric, _) if metric.counts_unserved() && value >= run.timeout)
+    }
+
+    /// The difference, in seconds, that the client's own timing could make in a run like this one.
+    pub(super) fn floor(self, run: &Summary) -> f64 {
+        let Self::Latency(shape, metric, percentile) = self else { return 0.0 };
+        let Some(shape) = run.shapes.get(shape) else { return 0.0 };
+        // A hiccup delays whatever is under way: the longer that takes, the more of it is hit.
+        let under_way = match metric {
+            Metric::Ttft | Metric::ServedTtft => shape.served_ttft.p50,
+            Metric::Gap => shape.gap.p50,
+            _ => shape.served_e2e.p50,
+        };
+        let count = shape.metric(metric).count as f64;
+        let hit = count * (under_way.unwrap_or(0.0) + HICCUP) / run.duration;
+        let error = match (metric, percentile) {
+            (Metric::LongestGap, _) | (_, Percentile::P95 | Percentile::P99)
+                if count * above(percentile) < 2.0 + 3.0 * hit =>
+            {
+                HICCUP
+            }
+            (Metric::LongestGap, _) | (_, Percentile::P95 | Percentile::P99) => TAIL_JITTER,
+            _ => JITTER,
+        };
+        let tokens = share(shape.output_tokens, shape.served_e2e.count).unwrap_or(1.0);
+        if metric == Metric::Tpot { error / (tokens - 1.0).max(1.0) } else { error }
+    }
+}
+
+/// The share of observations above a percentile.
+fn above(percentile: Percentile) -> f64 {
+    (100 - percentile.percent()) as f64 / 100.0
+}
+
+/// The shapes in the baseline's runs.
+pub(super) fn shapes<'a>(paired: &Paired<'a>) -> BTreeSet<&'a str> {
+    paired.partners().flat_map(|run| run.shapes.keys()).map(String::as_str).collect()
+}
+
+/// The observations of a metric in the baseline's typical run.
+pub(super) fn count(paired: &Paired<'_>, shape: &str, metric: Metric) -> f64 {
+    let count = |run: &Summary| run.shapes.get(shape).map_or(0, |shape| shape.metric(metric).count) as f64;
+    median(paired.partners().map(count)).unwrap_or(0.0)
+}
+
+/// Whether at least one of `count` observations lies above a percentile.
+pub(super) fn resolves(count: f64, percentile: Percentile) -> bool {
+    count * (100 - percentile.percent()) as f64 >= 100.0
+}
+
+/// The cells of a pattern that the baseline's runs can resolve.
+pub(super) fn gated<'a>(paired: &Paired<'a>) -> Vec<Key<'a>> {
+    let overloads = paired.overloads();
+    let mut keys = vec![Key::Delivery];
+    keys.extend(overloads.then_some(Key::DeliveryOfSent));
+    for shape in shapes(paired) {
+        let unserved = |run: &Summary| {
+            let shape = run.shapes.get(shape)?;
+            share(shape.e2e.count.saturating_sub(shape.served_e2e.count), shape.e2e.count)
+        };
+        let unserved = paired.partners().filter_map(unserved).fold(0.0, f64::max);
+        for (metric, served) in [
+            (Metric::Ttft, Metric::ServedTtft),
+            (Metric::E2e, Metric::ServedE2e),
+            (Metric::Tpot, Metric::Tpot),
+            (Metric::Gap, Metric::Gap),
+            (Metric::LongestGap, Metric::LongestGap),
+        ] {
+            for &percentile in Percentile::ALL {
+                // Near the unserved share a quantile flips between a latency and the timeout by luck.
+                let metric = if overloads || unserved > above(percentile) / 4.0 { served } else { metric };
+                if resolves(count(paired, shape, metric), percentile) {
+                    keys.push(Key::Latency(shape, metric, percentile));
+                }
+            }
+        }
+    }
+    keys
+}

@@ -1,0 +1,128 @@
+//! From summaries to a verdict. `docs/gate.md` states the rule and its error rates.
+//!
+//! Only the baseline and history decide which cells are gated and how wide their spread is. So a
+//! candidate cannot buy leeway by being erratic, and a slower one never gets a better verdict.
+
+mod cells;
+mod fairness;
+mod notes;
+mod objectives;
+mod pairs;
+mod provenance;
+mod rule;
+mod runs;
+mod spread;
+mod statistics;
+
+use infercanary_model::{cell::Measure, config::Config, summary::Summary};
+
+use self::{pairs::Paired, runs::Evidence, spread::Noise};
+use crate::{
+    explain::{self, Explanation},
+    verdict::{Cell, Decision, Effect, Finding, Kind, Status, Verdict},
+};
+
+/// A pattern needs this many pairs for a verdict.
+pub const FEWEST_PAIRS: usize = 3;
+
+/// One side of a comparison.
+#[derive(Clone, Copy, Debug)]
+pub struct Side<'a> {
+    /// The user's name for it: a file, a target or a profile.
+    pub label: &'a str,
+    /// The revision whose runs count. The default is that of the latest run.
+    pub revision: Option<&'a str>,
+    /// All that its source has, in any order and possibly twice.
+    pub runs: &'a [Summary],
+}
+
+/// All that a verdict depends on.
+#[derive(Clone, Copy, Debug)]
+pub struct Case<'a> {
+    /// What is deployed now.
+    pub baseline: Side<'a>,
+    /// What might replace it.
+    pub candidate: Side<'a>,
+    /// More runs of unchanged code. They only teach the spread.
+    pub history: &'a [Summary],
+    /// Tolerances, objectives and the baseline's greatest age.
+    pub config: &'a Config,
+    /// The patterns to judge, which both sides must have. Empty means all that either has.
+    pub patterns: &'a [String],
+    /// The time in Unix seconds.
+    pub now: f64,
+}
+
+/// Judges the candidate against the baseline.
+pub fn judge(case: &Case<'_>) -> Verdict {
+    let evidence = Evidence::new(case);
+    let patterns = pairs::of_patterns(case, &evidence);
+    let noise = Noise::new(case, &evidence, &patterns);
+
+    let mut findings = provenance::findings(case, &evidence, &patterns);
+    let mut judged = Vec::new();
+    for paired in &patterns {
+        let keys = cells::gated(paired);
+        findings.extend(fairness::findings(paired, &keys));
+        findings.extend(objectives::missed(paired, &case.config.objectives));
+        let tolerances = &case.config.gate.tolerances;
+        judged.extend(keys.into_iter().filter_map(|key| rule::judge(paired, key, &noise, tolerances)));
+    }
+    judged.sort_by(|a, b| a.cell.status.cmp(&b.cell.status).then(b.severity.total_cmp(&a.severity)));
+    findings.sort_by_key(|finding| finding.effect);
+
+    let more_pairs = rule::more_pairs(&judged);
+    let cells: Vec<_> = judged.into_iter().map(|judged| judged.cell).collect();
+    let decision = decide(&cells, &findings);
+    let mut verdict = Verdict {
+        decision,
+        pairs: patterns.iter().map(|paired| paired.count).filter(|count| *count > 0).min().unwrap_or(0),
+        more_pairs: None,
+        baseline: notes::measured(case.baseline.label, &evidence.baseline, &patterns, Paired::baseline),
+        candidate: notes::measured(case.candidate.label, &evidence.candidate, &patterns, Paired::candidate),
+        explanation: explanation(&cells, &findings, &patterns),
+        findings,
+        notes: notes::notes(&evidence, &patterns),
+        spread: noise.describe(&cells),
+        unchecked: notes::unchecked(&patterns, &cells),
+        cells,
+        log_tail: None,
+    };
+    if verdict.more_pairs_could_help() {
+        verdict.more_pairs = more_pairs.filter(|_| verdict.pairs >= FEWEST_PAIRS);
+    }
+    verdict
+}
+
+/// The seeds for further candidate rounds: those with an unused baseline partner, the latest first.
+pub fn next_seeds(case: &Case<'_>) -> Vec<u32> {
+    pairs::unused_seeds(&pairs::of_patterns(case, &Evidence::new(case)))
+}
+
+fn decide(cells: &[Cell], findings: &[Finding]) -> Decision {
+    let worst = cells.first().map(|cell| cell.status);
+    match (worst, findings.first().map(|finding| finding.effect)) {
+        (Some(Status::Worse), _) | (_, Some(Effect::Regression)) => Decision::Regression,
+        (Some(Status::Open) | None, _) | (_, Some(_)) => Decision::Inconclusive,
+        _ => Decision::Pass,
+    }
+}
+
+fn explanation(cells: &[Cell], findings: &[Finding], patterns: &[Paired<'_>]) -> Option<Explanation> {
+    let explain = |paired: &Paired<'_>, shape, measure| {
+        explain::regression(&paired.baseline(), &paired.candidate(), shape, measure)
+    };
+    if let Some(cell) = cells.first().filter(|cell| cell.status == Status::Worse) {
+        let paired = patterns.iter().find(|paired| paired.pattern == cell.pattern)?;
+        return Some(explain(paired, cell.shape.as_deref(), cell.measure));
+    }
+    findings.first().filter(|first| (first.kind, first.effect) == (Kind::Collapsed, Effect::Regression))?;
+    let paired = patterns.iter().max_by_key(|paired| fairness::collapses(paired).len())?;
+    Some(explain(paired, None, Measure::Delivery))
+}
+
+impl Finding {
+    fn new(kind: Kind, effect: Effect, message: impl Into<String>) -> Self {
+        Self { kind, effect, message: message.into() }
+    }
+}

@@ -1,0 +1,185 @@
+//! The rule for one cell. All changes here are natural logarithms, and positive is worse.
+
+use infercanary_model::{
+    builtin::STEADY,
+    cell::{Measure, Metric, Percentile},
+    config::Tolerance,
+};
+
+use super::{
+    FEWEST_PAIRS,
+    cells::Key,
+    pairs::Paired,
+    spread::{Noise, Spread},
+    statistics::{median, most},
+};
+use crate::verdict::{Cell, Status};
+
+/// Without history, doubt about the spread never excuses a median that is this much worse (65%).
+const PLAINLY_WORSE: f64 = 0.5;
+/// An estimate of more pairs than this is no help to anyone.
+const MOST_PAIRS: usize = 30;
+
+/// A cell, and what the verdict needs to know beyond it.
+pub(super) struct Judged {
+    pub cell: Cell,
+    /// Orders cells of one status.
+    pub severity: f64,
+    /// The further pairs after which it would be clear, if its change stayed as it is.
+    until_clear: Option<usize>,
+    /// The same for a regression.
+    until_worse: Option<usize>,
+}
+
+/// How much worse a cell may get.
+struct Allowance {
+    tolerance: f64,
+    budget: f64,
+    /// The budget holds however noisy the cell is.
+    firm: bool,
+    ignored: bool,
+}
+
+impl Allowance {
+    fn new(paired: &Paired<'_>, key: Key<'_>, before: f64, rules: &[Tolerance]) -> Self {
+        let default = match key {
+            Key::Latency(..) => 0.05,
+            _ if before < 0.95 => 0.03,
+            _ => 0.01,
+        };
+        // A rule for `ttft_p95` also holds where the served figure stands in for it.
+        let stands_for = match key {
+            Key::Latency(_, Metric::ServedTtft, percentile) => Measure::Latency(Metric::Ttft, percentile),
+            Key::Latency(_, Metric::ServedE2e, percentile) => Measure::Latency(Metric::E2e, percentile),
+            _ => key.measure(),
+        };
+        let (mut tolerance, mut budget, mut ignored) = (None, None, false);
+        for rule in rules {
+            if rule.pattern.as_ref().is_none_or(|name| name == paired.pattern)
+                && rule.shape.as_deref().is_none_or(|name| Some(name) == key.shape())
+                && rule.measure.is_none_or(|measure| measure == key.measure() || measure == stands_for)
+            {
+                tolerance = rule.tolerance.map(|share| share.0).or(tolerance);
+                budget = rule.budget.map(|share| share.0).or(budget);
+                ignored = rule.ignore;
+            }
+        }
+        let tolerance = tolerance.unwrap_or(budget.map_or(default, |budget| f64::min(default, budget / 2.0)));
+        Self {
+            tolerance: tolerance.ln_1p(),
+            budget: budget.unwrap_or(2.0 * tolerance.max(default)).ln_1p(),
+            firm: budget.is_some(),
+            ignored,
+        }
+    }
+}
+
+/// The two thresholds of a cell.
+struct Thresholds {
+    spread: Spread,
+    tolerance: f64,
+    ceiling: f64,
+    limit: f64,
+}
+
+impl Thresholds {
+    fn new(paired: &Paired<'_>, key: Key<'_>, spread: Spread, allowance: &Allowance) -> Self {
+        let is_median = matches!(key, Key::Latency(.., Percentile::P50));
+        let limit = match allowance.budget {
+            budget if allowance.firm => budget,
+            budget if is_median && paired.pattern == STEADY => budget.max(0.7 * spread.luck),
+            budget => budget.max(1.5 * spread.usual).max(0.7 * spread.luck),
+        };
+        let ceiling = if is_median && !spread.learnt { PLAINLY_WORSE } else { f64::INFINITY };
+        Self { spread, tolerance: allowance.tolerance, ceiling, limit }
+    }
+
+    /// The change beyond which `pairs` show a regression.
+    fn bar(&self, pairs: usize) -> f64 {
+        let spreads = 0.5 + 1.5 / (pairs.max(FEWEST_PAIRS) - 2) as f64;
+        (spreads * self.spread.at_most).hypot(self.spread.luck).min(self.ceiling).max(self.tolerance)
+    }
+
+    fn rules_out(&self, change: f64, pairs: usize) -> bool {
+        change + self.spread.today / (pairs as f64).sqrt() < self.limit
+    }
+}
+
+/// Judges one cell, unless no pair has it.
+pub(super) fn judge(
+    paired: &Paired<'_>,
+    key: Key<'_>,
+    noise: &Noise<'_>,
+    rules: &[Tolerance],
+) -> Option<Judged> {
+    let like = paired.partners().last()?;
+    let both = || paired.pairs.iter().map(|pair| (key.value(pair.baseline), key.value(pair.candidate)));
+    let values: Vec<_> = both().filter_map(|(before, after)| before.zip(after)).collect();
+    let before = median(paired.partners().filter_map(|run| key.value(run)));
+    let after = median(values.iter().map(|(_, after)| *after));
+    let (before, after) = before.zip(after)?;
+
+    let floor = key.floor(like);
+    let diffs: Vec<_> = values
+        .iter()
+        .map(
+            |&(before, after)| {
+                if (after - before).abs() <= floor { 0.0 } else { key.worsening(before, after) }
+            },
+        )
+        .collect();
+    let change = median(diffs.iter().copied())?;
+    let pairs = paired.count.min(diffs.len());
+    let allowance = Allowance::new(paired, key, before, rules);
+    let thresholds = Thresholds::new(paired, key, noise.of(paired, key), &allowance);
+    let (bar, limit) = (thresholds.bar(pairs), thresholds.limit);
+
+    let count = |test: &dyn Fn(f64) -> bool| diffs.iter().filter(|diff| test(**diff)).count();
+    let agreeing = count(&|diff| diff > bar / 2.0);
+    // Pairs that all lie far inside the limit need no margin, whatever spread was assumed.
+    let far_inside = most(count(&|diff| diff < limit / 3.0), diffs.len());
+    let at_timeout = key.at_timeout(after, like);
+    let status = match () {
+        () if allowance.ignored => Status::Ignored,
+        () if pairs < FEWEST_PAIRS => Status::Open,
+        () if change > bar && most(agreeing, diffs.len()) => Status::Worse,
+        () if at_timeout || !(far_inside || thresholds.rules_out(change, pairs)) => Status::Open,
+        () if -change > bar && most(count(&|diff| -diff > bar / 2.0), diffs.len()) => Status::Better,
+        () => Status::Clear,
+    };
+
+    let until = |decided: &dyn Fn(usize) -> bool| (1..=MOST_PAIRS).find(|more| decided(pairs + more));
+    let open = status == Status::Open;
+    let shown = median(values.iter().map(|&(before, after)| key.worsening(before, after)))?;
+    Some(Judged {
+        severity: change.abs()
+            / if status == Status::Worse { bar.max(f64::EPSILON) } else { limit.max(f64::EPSILON) },
+        until_clear: open.then(|| until(&|pairs| thresholds.rules_out(change, pairs))).flatten(),
+        until_worse: open.then(|| until(&|pairs| change > thresholds.bar(pairs))).flatten(),
+        cell: Cell {
+            pattern: paired.pattern.into(),
+            shape: key.shape().map(Into::into),
+            measure: key.measure(),
+            of_sent: matches!(key, Key::DeliveryOfSent),
+            status,
+            values,
+            before,
+            after,
+            at_timeout,
+            change: shown.exp_m1(),
+            spread: thresholds.spread.today.exp_m1(),
+            learnt: thresholds.spread.learnt,
+            bar: bar.exp_m1(),
+            limit: limit.exp_m1(),
+            floor,
+            agreeing,
+        },
+    })
+}
+
+/// The further pairs after which all open cells would be clear or one would be worse.
+pub(super) fn more_pairs(judged: &[Judged]) -> Option<usize> {
+    let open = || judged.iter().filter(|judged| judged.cell.status == Status::Open);
+    let all_clear = open().map(|judged| judged.until_clear).reduce(|a, b| Some(a?.max(b?))).flatten();
+    open().filter_map(|judged| judged.until_worse).chain(all_clear).min()
+}

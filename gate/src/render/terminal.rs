@@ -1,0 +1,31 @@
+//! A verdict for a terminal or a log.
+
+use infercanary_model::text::one_line;
+
+use super::{pattern_matrix, words};
+use crate::{
+    matrix::{self, wrap},
+    verdict::Verdict,
+};
+
+/// The pattern matrix, and then the verdict, where the eye lands when a command ends.
+pub fn text(verdict: &Verdict) -> String {
+    let line = |text: &str, indent| wrap(&one_line(text, usize::MAX), indent) + "\n";
+    let list =
+        |items: &[String]| items.iter().map(|item| line(&format!("- {item}"), "  ")).collect::<String>();
+    // A CI system takes some lines of a log as commands, so no line starts with the server's text.
+    let log = verdict.log_tail.iter().flat_map(|log| log.lines());
+    let log = log.map(|text| format!("| {}\n", one_line(text, usize::MAX))).collect();
+    let unchecked = verdict.unchecked.iter().map(|sentence| format!("Not checked: {sentence}"));
+    let background: Vec<_> = words::provenance(verdict).into_iter().chain(unchecked).collect();
+    let mut decision = line(&format!("{}. {}", verdict.decision.title(), words::lead(verdict)), "");
+    decision.extend(verdict.explanation.iter().map(|explanation| line(&explanation.to_string(), "")));
+    decision += &list(&words::points(verdict));
+    let parts = [
+        pattern_matrix(verdict, matrix::text_of_sides).unwrap_or_default(),
+        list(&background),
+        log,
+        decision,
+    ];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
