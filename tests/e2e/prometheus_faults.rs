@@ -163,3 +163,30 @@ async fn a_dead_or_wrong_server_is_an_error_and_not_missing_data() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_private_certificate_is_trusted_only_when_it_is_configured() {
+    let folder = tempfile::tempdir().unwrap();
+    let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+    for arguments in [
+        "-subj /CN=ca -out ca.pem -keyout ca.key",
+        "-subj /CN=prometheus -out server.pem -keyout server.key -CA ca.pem -CAkey ca.key \
+         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+    ] {
+        let mut openssl = std::process::Command::new("openssl");
+        let made = openssl.args(new.split(' ').chain(arguments.split(' '))).current_dir(&folder).output();
+        assert!(made.as_ref().is_ok_and(|made| made.status.success()), "OpenSSL 3 must be on PATH: {made:?}");
+    }
+    let (gauges, runs) = (Gauges::start().await, round("main", "v1", "origin", 1));
+    gauges.show(&runs);
+    let tls = Some(["server.pem", "server.key"].map(|name| folder.path().join(name)));
+    let prometheus =
+        Prometheus::start(Options { targets: vec![gauges.address], tls, ..Options::default() }).await;
+
+    let error = store(&prometheus.url, &[]).runs("main", None, DAY).await.unwrap_err().to_string();
+    assert!(error.contains("invalid peer certificate") && error.contains("ca_file"), "{error}");
+    let mut settings = Config::default().prometheus;
+    settings.http.ca_file = Some(folder.path().join("ca.pem"));
+    let trusting = Store::new(&prometheus.url.parse().unwrap(), &settings).unwrap();
+    assert_eq!(read(&trusting, &runs[0], 4).await, runs);
+}

@@ -9,7 +9,7 @@ use std::{
 use axum::{Router, routing::get};
 use infercanary_model::{
     builtin::{self, Size},
-    series::{self, PREFIX},
+    series::{self, PREFIX, Sample},
     summary::Summary,
 };
 use infercanary_sim::{Player, Profile};
@@ -26,6 +26,17 @@ pub fn round(target: &str, revision: &str, origin: &str, sequence: u64) -> Vec<S
         run
     };
     builtin::all(Size::Gentle).into_iter().map(run).collect()
+}
+
+/// A run's gauges in the text format.
+pub fn lines(run: &Summary) -> Vec<String> {
+    let line = |sample: Sample| {
+        let mut labels = BTreeMap::from_iter(sample.labels);
+        labels.extend([("target".into(), run.target.clone()), ("pattern".into(), run.pattern.clone())]);
+        let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value:?}")).collect();
+        format!("{PREFIX}{}{{{}}} {}", sample.name, labels.join(","), sample.value)
+    };
+    series::to_samples(run).into_iter().map(line).collect()
 }
 
 /// Serves last-run gauges at `/metrics`.
@@ -49,21 +60,7 @@ impl Gauges {
 
     /// The same, with each line of the page changed or left out.
     pub fn show_edited(&self, runs: &[Summary], edit: impl Fn(String) -> Option<String>) {
-        let mut lines = Vec::new();
-        for run in runs {
-            for sample in series::to_samples(run) {
-                let mut labels = BTreeMap::from_iter(sample.labels);
-                labels
-                    .extend([("target".into(), run.target.clone()), ("pattern".into(), run.pattern.clone())]);
-                let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value:?}")).collect();
-                lines.extend(edit(format!(
-                    "{PREFIX}{}{{{}}} {}",
-                    sample.name,
-                    labels.join(","),
-                    sample.value
-                )));
-            }
-        }
-        *self.page.lock().unwrap() = lines.into_iter().map(|line| line + "\n").collect();
+        *self.page.lock().unwrap() =
+            runs.iter().flat_map(lines).filter_map(edit).map(|line| line + "\n").collect();
     }
 }

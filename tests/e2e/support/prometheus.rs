@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{
-    process::{Process, free_address, tool},
+    process::{Process, free_address, tool, wait_until},
     serve::client,
 };
 
@@ -32,8 +32,10 @@ pub struct Options {
     pub rule_files: Vec<PathBuf>,
     /// More scrape configs.
     pub jobs: Vec<Value>,
-    /// More arguments.
-    pub flags: Vec<String>,
+    /// Its storage folder, if it is not to start empty.
+    pub data: PathBuf,
+    /// The certificate and key with which Prometheus serves HTTPS.
+    pub tls: Option<[PathBuf; 2]>,
 }
 
 impl Default for Options {
@@ -45,7 +47,8 @@ impl Default for Options {
             native_histograms: false,
             rule_files: Vec::new(),
             jobs: Vec::new(),
-            flags: Vec::new(),
+            data: "data".into(),
+            tls: None,
         }
     }
 }
@@ -95,16 +98,26 @@ impl Prometheus {
             Flavour::Victoria => "victoria-metrics",
         }));
         if options.flavour == Flavour::Victoria {
-            command.args(["-promscrape.config=prometheus.yml", "-storageDataPath=data"]);
+            command.args(["-promscrape.config=prometheus.yml", "-storageDataPath"]).arg(&options.data);
             command.arg(format!("-httpListenAddr={address}"));
         } else {
-            command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
+            command.args(["--config.file=prometheus.yml", "--storage.tsdb.path"]).arg(&options.data);
             command.arg(format!("--web.listen-address={address}"));
             command.args(options.native_histograms.then_some("--enable-feature=native-histograms"));
         }
-        let mut process = Process::start(command.args(&options.flags).current_dir(&folder));
-        let url = format!("http://{address}");
-        process.wait_for(&format!("{url}/-/ready")).await;
+        if let Some([certificate, key]) = &options.tls {
+            let web = json!({"tls_server_config": {"cert_file": certificate, "key_file": key}});
+            fs::write(folder.path().join("web.yml"), web.to_string()).unwrap();
+            command.arg("--web.config.file=web.yml");
+        }
+        let mut process = Process::start(command.current_dir(&folder));
+        let url = format!("{}://{address}", if options.tls.is_some() { "https" } else { "http" });
+        if options.tls.is_some() {
+            let ready = async || process.log().contains("Server is ready").then_some(()).ok_or(process.log());
+            wait_until("Prometheus is ready", ready).await;
+        } else {
+            process.wait_for(&format!("{url}/-/ready")).await;
+        }
         Self { url, _process: process, _folder: folder }
     }
 
