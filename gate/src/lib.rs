@@ -1,6 +1,5 @@
 //! The pull-request gate of infercanary.
 
-mod retry;
 pub mod explain;
 pub mod github;
 pub mod judge;
@@ -8,4 +7,6 @@ pub mod markdown;
 pub mod matrix;
 pub mod prometheus;
 pub mod render;
+pub mod report;
+mod retry;
 pub mod verdict;

@@ -5,4 +5,5 @@ mod github_accept;
 mod github_comment;
 mod prometheus_faults;
 mod prometheus_store;
+mod report_browser;
 mod support;

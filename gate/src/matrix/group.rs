@@ -10,7 +10,7 @@ use infercanary_model::{
     text,
 };
 
-use super::{Side, spread::Spread};
+use super::spread::Spread;
 
 /// Longer names are cut, so that one cannot push a table off the screen.
 const LONGEST_NAME: usize = 64;
@@ -65,6 +65,14 @@ impl<'a> Group<'a> {
         self.spread(|run| run.shapes.get(shape)?.metric(metric).get(percentile))
     }
 
+    /// A shape's delivery over all runs, unless none offered it: `87.5% of 2610 served`.
+    pub(crate) fn served(&self, shape: &str) -> Option<String> {
+        let offered = self.shape_total(shape, |shape| shape.e2e.count);
+        let served = self.shape_total(shape, |shape| shape.served_e2e.count);
+        (offered > 0)
+            .then(|| format!("{} of {offered} served", text::percent(served as f64 / offered as f64)))
+    }
+
     /// The timeout is part of the workload, so all runs have the same.
     pub(crate) fn timeout(&self) -> f64 {
         self.runs[0].timeout
@@ -84,7 +92,7 @@ pub(crate) fn by_target<'a>(runs: &[&'a Summary]) -> Vec<Group<'a>> {
     collect(runs.iter().map(|run| (label(run), *run)))
 }
 
-pub(crate) fn by_side<'a>(sides: &[Side<'a>]) -> Vec<Group<'a>> {
+pub(crate) fn by_side<'a>(sides: &[(&str, &[&'a Summary])]) -> Vec<Group<'a>> {
     collect(sides.iter().flat_map(|(label, runs)| runs.iter().map(|run| (label.to_string(), *run))))
 }
 

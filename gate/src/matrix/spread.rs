@@ -12,7 +12,7 @@ pub(crate) struct Spread {
     pub median: f64,
     pub high: f64,
     /// The higher of the two runs that an even count has in its middle.
-    upper_median: f64,
+    pub upper_median: f64,
     runs: usize,
 }
 

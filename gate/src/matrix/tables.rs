@@ -6,7 +6,7 @@ use infercanary_model::{
     cell::{Metric, Percentile},
     figure::Figure,
     summary::Summary,
-    text::{number, percent, seconds},
+    text::{number, seconds},
 };
 
 use super::{
@@ -96,21 +96,17 @@ fn latencies(groups: &[Group<'_>]) -> Vec<Draft> {
 }
 
 fn latency(group: &Group<'_>, shape: &str) -> Vec<Draft> {
-    let offered = group.shape_total(shape, |shape| shape.e2e.count);
-    let served = group.shape_total(shape, |shape| shape.served_e2e.count);
-    if offered == 0 {
-        return Vec::new();
-    }
-    let delivery = percent(served as f64 / offered as f64);
-    let mut heading =
-        Some(format!("{}, shape {}: {delivery} of {offered} served", group.title(), name(shape)));
+    let Some(served) = group.served(shape) else { return Vec::new() };
+    let mut heading = Some(format!("{}, shape {}: {served}", group.title(), name(shape)));
+    let all_served =
+        group.shape_total(shape, |shape| shape.e2e.count.saturating_sub(shape.served_e2e.count)) == 0;
     let mut drafts = Vec::new();
     // Gaps are known of served requests only, so they stand in the served rows where those differ.
-    for only_served in [false, true].into_iter().take(if served < offered { 2 } else { 1 }) {
+    for only_served in [false, true].into_iter().take(if all_served { 1 } else { 2 }) {
         for percentile in Percentile::ALL {
             let cell = |metric: Metric| {
                 let timeout = if metric.counts_unserved() { group.timeout() } else { f64::INFINITY };
-                let applies = metric.counts_unserved() || only_served || served == offered;
+                let applies = metric.counts_unserved() || only_served || all_served;
                 Some(group.quantile(shape, metric, *percentile).filter(|_| applies)?.latency(timeout))
             };
             let (label, ttft, e2e) = match only_served {

@@ -1,6 +1,7 @@
 //! A verdict for people: one line, a terminal, or a pull request's comment.
 
 mod comment;
+pub(crate) mod page;
 mod table;
 mod terminal;
 mod words;

@@ -3,8 +3,15 @@
 
 mod examples;
 mod explain;
+mod faults;
 mod matrix;
+mod report;
+mod study;
 
+use infercanary_gate::{
+    judge::{self, Case, Side},
+    verdict::Verdict,
+};
 use infercanary_model::{
     config::{Config, Target},
     run::Run,
@@ -27,4 +34,16 @@ fn round(player: &mut Player, config: &str, seed: u32) -> Vec<Run> {
 /// One run of one pattern, given as in a config.
 fn play(profile: &str, pattern: &str) -> Summary {
     round(&mut player(profile), &format!("patterns: [{pattern}]"), 0).remove(0).summary
+}
+
+fn verdict(baseline: &[Summary], candidate: &[Summary]) -> Verdict {
+    let side = |label, runs| Side { label, revision: None, runs };
+    judge::judge(&Case {
+        baseline: side("main.yaml", baseline),
+        candidate: side("change.yaml", candidate),
+        history: &[],
+        config: &Config::default(),
+        patterns: &[],
+        now: baseline.last().unwrap().ended,
+    })
 }

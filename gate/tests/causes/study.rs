@@ -1,0 +1,118 @@
+//! One fault at a time, through the judge: is its cause named?
+
+use std::f64::consts::TAU;
+
+use infercanary_gate::{
+    explain::{self, Explanation},
+    verdict::{Status, Verdict},
+};
+use infercanary_model::summary::Summary;
+use infercanary_sim::{Player, Profile};
+use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
+
+use crate::{
+    faults::{FAULTS, Fault, Setup},
+    verdict,
+};
+
+const PAIRS: u32 = 4;
+const RUN_NOISE: f64 = 0.03;
+
+fn rounds(setup: &Setup, origin: &str, first_seed: u32, random: &mut Xoshiro256PlusPlus) -> Vec<Summary> {
+    let mut player = Player::new(Profile { seed: Some(random.random()), ..setup.profile.clone() }).unwrap();
+    player.users.set_rate(setup.users);
+    let mut runs = Vec::new();
+    for (sequence, seed) in (1..).zip(first_seed..first_seed + PAIRS) {
+        for pattern in &setup.patterns {
+            let normal =
+                (-2.0 * (1.0 - random.random::<f64>()).ln()).sqrt() * (TAU * random.random::<f64>()).cos();
+            player.engine.set_run_factor((RUN_NOISE * normal).exp());
+            // Longer prompts stand for a longer chat template, which leaves the workload as it is.
+            let workload = pattern.name.clone();
+            runs.push(Summary {
+                origin: origin.into(),
+                sequence,
+                workload,
+                ..player.run(pattern, seed).summary
+            });
+        }
+    }
+    runs
+}
+
+fn trial(fault: &Fault, seed: u64) -> Verdict {
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+    let mut baseline = Setup::draw(&mut random);
+    let mut candidate = baseline.clone();
+    let size = random.random_range(fault.sizes.0.ln()..fault.sizes.1.ln()).exp();
+    (fault.inject)(&mut baseline, &mut candidate, size);
+    let first_seed = random.random_range(0..1_000_000);
+    verdict(
+        &rounds(&baseline, "a", first_seed, &mut random),
+        &rounds(&candidate, "b", first_seed, &mut random),
+    )
+}
+
+/// The explanation of each cell that got worse. The verdict carries only the worst one's.
+fn of_every_cell(verdict: &Verdict) -> impl Iterator<Item = Explanation> {
+    verdict.cells_that_are(Status::Worse).map(|cell| {
+        let [baseline, candidate] = [&verdict.baseline, &verdict.candidate]
+            .map(|side| side.runs.iter().filter(|run| run.pattern == cell.pattern).collect::<Vec<_>>());
+        explain::regression(&baseline, &candidate, cell.shape.as_deref(), cell.measure)
+    })
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Score {
+    right: u32,
+    unnamed: u32,
+    wrong: u32,
+}
+
+impl Score {
+    fn add(&mut self, fault: &Fault, why: &Explanation) {
+        match why.cause {
+            None => self.unnamed += 1,
+            cause if cause == fault.cause => self.right += 1,
+            _ => self.wrong += 1,
+        }
+    }
+
+    /// A fault that no cause fits counts as not named, so it lowers the share that is right.
+    fn assert_good(self) {
+        let all = f64::from(self.right + self.unnamed + self.wrong);
+        assert!(f64::from(self.right) >= 0.9 * all && f64::from(self.wrong) <= 0.02 * all, "{self:?}");
+    }
+}
+
+fn study(seeds: std::ops::Range<u64>) {
+    let (mut verdicts, mut cells) = (Score::default(), Score::default());
+    for (index, fault) in (0..).zip(&FAULTS) {
+        let (mut score, mut unblocked) = (Score::default(), 0);
+        for seed in seeds.clone() {
+            let verdict = trial(fault, seed * 100 + index);
+            match &verdict.explanation {
+                Some(why) => [&mut score, &mut verdicts].into_iter().for_each(|score| score.add(fault, why)),
+                None => unblocked += 1,
+            }
+            of_every_cell(&verdict).for_each(|why| cells.add(fault, &why));
+        }
+        println!("{:30} {score:?}, no regression: {unblocked}", fault.name);
+        assert!(score.right > 0 || fault.cause.is_none(), "{} is never named", fault.name);
+    }
+    println!("verdicts: {verdicts:?}\nevery worse cell: {cells:?}");
+    verdicts.assert_good();
+    cells.assert_good();
+}
+
+/// The rules were tuned on the seeds below 30.
+#[test]
+fn the_cause_of_one_fault_is_named() {
+    study(30..33);
+}
+
+#[test]
+#[ignore = "takes minutes; docs/causes.md has its result"]
+fn the_cause_of_one_fault_is_named_in_the_full_study() {
+    study(1000..1060);
+}
