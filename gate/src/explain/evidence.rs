@@ -44,16 +44,21 @@ impl Evidence<'_> {
         self.queues() && share >= Some(0.6) && !self.short_of_kv() && !self.short_of_budget()
     }
 
-    /// Whether prompts took several steps each, and one was in prefill whenever requests waited.
-    /// A token budget that is always spent admits at an even pace, which holds running at one number too.
-    fn short_of_budget(self) -> bool {
+    /// Whether prompts spent at least as much time in prefill as there was a queue.
+    pub(super) fn always_prefilling(self) -> bool {
         let prefilling = self.median(|run| {
             Some(
                 prefill_time(run)? * run.figures.get(Figure::Throughput)?
                     / run.figures.get(Figure::Queueing)?,
             )
         });
-        prefilling >= Some(0.9) && self.median(|run| Some(prefill_time(run)? / step_time(run)?)) >= Some(2.5)
+        prefilling >= Some(0.9)
+    }
+
+    /// A token budget that is always spent admits at an even pace, which holds running at one number too.
+    /// Its mark is that each prompt takes several steps.
+    fn short_of_budget(self) -> bool {
+        self.always_prefilling() && self.median(|run| Some(prefill_time(run)? / step_time(run)?)) >= Some(2.5)
     }
 }
 

@@ -3,13 +3,13 @@
 use infercanary_model::{
     figure::Figure,
     pattern::Kind,
-    summary::Summary,
+    summary::{Outcomes, Summary},
     text::{number, percent, seconds},
 };
 
 use super::{
     Cause, Explanation,
-    evidence::{Evidence, failed},
+    evidence::{Evidence, prefill_time},
 };
 use crate::matrix::notes::error_reasons;
 
@@ -27,18 +27,34 @@ pub fn run(run: &Summary) -> Option<Explanation> {
     if !run.valid {
         return None;
     }
-    if failed(run)? >= UNSERVED && run.outcomes.error >= run.outcomes.dropped + run.outcomes.timeout {
-        let told =
-            format!("{} of {} requests failed: {}", run.outcomes.error, run.offered, error_reasons(&[run]));
-        return Some(Explanation::of(Cause::Errors, [Some(told)]));
-    }
     let figure = |figure| run.figures.get(figure);
-    let share_queued =
-        || Some(figure(Figure::QueueTime)? * figure(Figure::Throughput)? / figure(Figure::MeanInFlight)?);
-    let waits = share_queued().or_else(|| Some(figure(Figure::MeanWaiting)? / figure(Figure::MeanInFlight)?));
-    let bad =
-        run.delivery? <= 1.0 - UNSERVED || waits >= Some(QUEUED) || figure(Figure::Preemptions) > Some(0.0);
-    closed_loop(run).or_else(|| bad.then(|| bottleneck(run)))
+    // By Little's law, queue time times throughput is the queue's mean length, and exact where gauges are not.
+    let queue = figure(Figure::QueueTime).zip(figure(Figure::Throughput)).map(|(time, rate)| time * rate);
+    let queued = queue
+        .or(figure(Figure::MeanWaiting))
+        .zip(figure(Figure::MeanInFlight))
+        .map(|(queue, all)| queue / all);
+    let unserved = 1.0 - run.delivery?;
+    let (symptom, why) = if unserved >= UNSERVED {
+        (
+            format!("{} of requests went unserved", percent(unserved)),
+            errors(run).unwrap_or_else(|| bottleneck(run)),
+        )
+    } else if let Some(why) = closed_loop(run) {
+        ("This TTFT misleads".into(), why)
+    } else if let Some(share) = queued.filter(|share| *share >= QUEUED) {
+        (format!("Requests spent {} of their time queued", percent(share.min(1.0))), bottleneck(run))
+    } else {
+        figure(Figure::Preemptions).filter(|count| *count > 0.0)?;
+        ("Requests were preempted".into(), bottleneck(run))
+    };
+    Some(Explanation { headline: format!("{symptom}. {}", why.headline), ..why })
+}
+
+fn errors(run: &Summary) -> Option<Explanation> {
+    let Outcomes { error, dropped, timeout, .. } = run.outcomes;
+    let told = format!("{error} of {} requests failed: {}", run.offered, error_reasons(&[run]));
+    (error >= dropped + timeout).then(|| Explanation::of(Cause::Errors, [Some(told)]))
 }
 
 fn closed_loop(run: &Summary) -> Option<Explanation> {
@@ -77,26 +93,32 @@ fn bottleneck(run: &Summary) -> Explanation {
     let others =
         tell(Figure::OurShare, |share| format!("only {} of the server's tokens were ours", percent(share)));
     let others = others.filter(|_| run.shared_the_server());
+    // A power cap is normal for many cards, so without a baseline it is a fact and no cause.
+    let throttled = run.figures.get(Figure::Throttled).filter(|share| *share >= 0.2);
+    let throttled =
+        throttled.map(|share| format!("heat or power throttled the GPU {} of the time", percent(share)));
     if run.figures.get(Figure::MeanRunning).is_none() {
         Explanation::without_metrics([dropped])
     } else if evidence.short_of_kv() {
         let kv = tell(Figure::PeakKv, |share| format!("KV cache use reached {}", percent(share)));
         let preempted = tell(Figure::Preemptions, |count| format!("there were {count:.0} preemptions"));
-        Explanation::of(Cause::Preemption, [kv, preempted, waiting, others])
+        Explanation::of(Cause::Preemption, [kv, preempted, waiting, others, throttled])
     } else if evidence.pinned() {
         let pinned = tell(Figure::PeakRunning, |count| format!("running was pinned at {count:.0}"));
-        Explanation::of(Cause::SequenceLimit, [pinned, waiting, queue_time, dropped, others])
-    } else if run.figures.get(Figure::Queueing) >= Some(0.25) && run.figures.get(Figure::PeakKv).is_some() {
-        let room = Some("running stood at no limit, and the KV cache had room".into());
-        Explanation::of(Cause::Prefill, [waiting, queue_time, room, others])
+        Explanation::of(Cause::SequenceLimit, [pinned, waiting, queue_time, dropped, others, throttled])
+    } else if run.figures.get(Figure::Queueing) >= Some(0.25) && evidence.always_prefilling() {
+        let prefill = prefill_time(run)
+            .map(|time| format!("prompts took {} each, and there was always one in prefill", seconds(time)));
+        Explanation::of(Cause::Prefill, [waiting, queue_time, prefill, others, throttled])
     } else if run.outcomes.dropped > run.outcomes.timeout
+        && run.figures.get(Figure::Queueing) < Some(0.25)
         && run.figures.get(Figure::PeakRunning) >= Some(0.9 * run.peak_in_flight as f64)
     {
         let batch = tell(Figure::PeakRunning, |count| {
             format!("the server ran up to {count:.0} at once, without a lasting queue")
         });
-        Explanation::of(Cause::Overload, [dropped, batch, others])
+        Explanation::of(Cause::Overload, [dropped, batch, others, throttled])
     } else {
-        Explanation::unclear([dropped, waiting, queue_time, others])
+        Explanation::unclear([dropped, waiting, queue_time, others, throttled])
     }
 }

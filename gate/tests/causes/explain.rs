@@ -48,7 +48,7 @@ fn without_the_servers_metrics_no_cause_is_guessed() {
         ["", "max-num-seqs: 8"].map(|profile| without_metrics(play(profile, "burst")));
     let empty = explain::regression(&[], &[], None, "delivery".parse().unwrap());
     for why in [why(&baseline, &candidate, "ttft_p95"), explain::run(&candidate).unwrap(), empty] {
-        assert!(why.cause.is_none() && why.headline.contains("missing"), "{why}");
+        assert!(why.cause.is_none() && why.headline.ends_with("missing"), "{why}");
     }
 }
 
