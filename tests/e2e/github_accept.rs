@@ -39,7 +39,7 @@ async fn a_label_and_a_reason_turn_the_status_green_once() {
     assert_eq!((&*status.state, &*status.sha), ("success", HEAD));
     assert_eq!(status.description, "Accepted by maintainer: twice the throughput for `batch` @all");
     let body = &forge.comments[0].body;
-    assert!(body.contains("`twice the throughput for 'batch' @all`\n\nThe report"), "{body}");
+    assert!(body.contains("throughput for \\`batch\\` @\u{200b}all\n\nThe report"), "{body}");
     assert!(body.matches("Accepted").count() == 1 && !body.contains("REASON"), "{body}");
 }
 

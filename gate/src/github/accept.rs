@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Commit, Error, Gate, Pull, User, comment::Comment, names::is_name, post::HINT};
-use crate::retry::retry;
+use crate::{markdown::inert, retry::retry};
 
 const LABEL: &str = "infercanary-accept";
 const COMMAND: &str = "/infercanary accept";
@@ -29,9 +29,9 @@ impl Acceptance {
         format!("Accepted by {}: {}", self.by, self.reason)
     }
 
-    /// Markdown to stand above the verdict. In a code span the reason stays text.
+    /// Markdown to stand above the verdict.
     pub(super) fn notice(&self) -> String {
-        format!("{NOTICE} for this commit by `{}`: `{}`\n\n", self.by, self.reason.replace('`', "'"))
+        format!("{NOTICE} for this commit by {}: {}\n\n", inert(&self.by), inert(&self.reason))
     }
 }
 
