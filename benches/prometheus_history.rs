@@ -1,7 +1,8 @@
 //! How long the gate takes to read two targets from a real Prometheus that holds a week of simulated runs.
 //!
 //! Each target runs four patterns, one every 100 s, is scraped every 15 s, and gets a new revision every
-//! day. Filling the store takes a few minutes and, for a moment, half a gigabyte of disk.
+//! day. `idle` stops after five rounds a day, so its whole week is searched. Filling the store takes a few
+//! minutes and, for a moment, a gigabyte of disk.
 #![allow(clippy::unwrap_used)]
 
 #[allow(dead_code)]
@@ -14,6 +15,7 @@ mod support {
 }
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     io::{BufWriter, Write},
     path::Path,
@@ -29,23 +31,24 @@ use support::{
     prometheus::{Options, Prometheus},
 };
 
-const TARGETS: [&str; 2] = ["main", "preview"];
+const TARGETS: [&str; 3] = ["main", "busy", "idle"];
 const DAY: u64 = 86_400;
 const WEEK: u64 = 7 * DAY;
 const RUN: u64 = 100;
+const IDLE_RUNS: u64 = 20;
 const SCRAPE: usize = 15;
 /// As long as Prometheus itself makes blocks at its default retention.
 const BLOCK: u64 = 18 * 3_600;
 
-/// The lines of both targets' `number`th run. Ten simulated rounds are used over and over.
-fn lines(rounds: &[Vec<Summary>], number: u64, start: u64) -> Vec<String> {
+/// The lines of a target's run in the `slot`th 100 s, if it has one. Ten simulated rounds take turns.
+fn lines(rounds: &[Vec<Summary>], target: &str, slot: u64, start: u64) -> Option<Vec<String>> {
+    let (day, of_day) = (slot * RUN / DAY, slot % (DAY / RUN));
+    let number =
+        if target == "idle" { (of_day < IDLE_RUNS).then_some(day * IDLE_RUNS + of_day)? } else { slot };
     let mut run = rounds[number as usize / 4 % rounds.len()][number as usize % 4].clone();
-    (run.sequence, run.ended) = (number / 4 + 1, (start + number * RUN) as f64);
-    run.identity.revision = format!("day-{}", number * RUN / DAY);
-    TARGETS
-        .iter()
-        .flat_map(|target| gauges::lines(&Summary { target: (*target).into(), ..run.clone() }))
-        .collect()
+    (run.target, run.sequence, run.ended) = (target.into(), number / 4 + 1, (start + slot * RUN) as f64);
+    run.identity.revision = format!("day-{day}");
+    Some(gauges::lines(&run))
 }
 
 /// Gives the number of samples.
@@ -53,18 +56,21 @@ fn backfill(data: &Path) -> usize {
     let rounds: Vec<_> = (1..=10).map(|seed| gauges::round("", "", "origin", seed)).collect();
     let start = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() - WEEK;
     let scrapes: Vec<_> = (start..start + WEEK).step_by(SCRAPE).collect();
-    let (mut shown, mut next, mut samples) = (<[Vec<String>; 4]>::default(), 0, 0);
+    let (mut shown, mut next, mut samples) = (BTreeMap::new(), 0, 0);
     // A file a block, because promtool reads its whole input for each block.
     for block in scrapes.chunk_by(|one, other| one / BLOCK == other / BLOCK) {
         let path = data.with_extension("txt");
         let mut file = BufWriter::new(File::create(&path).unwrap());
         for time in block {
             if start + next * RUN <= *time {
-                shown[next as usize % 4] = lines(&rounds, next, start);
+                for target in TARGETS {
+                    shown
+                        .extend(lines(&rounds, target, next, start).map(|lines| ((target, next % 4), lines)));
+                }
                 next += 1;
             }
             let stamp = format!(" {time}\n");
-            for line in shown.iter().flatten() {
+            for line in shown.values().flatten() {
                 file.write_all(line.as_bytes()).and_then(|()| file.write_all(stamp.as_bytes())).unwrap();
                 samples += 1;
             }
@@ -83,16 +89,15 @@ async fn main() {
     let data = folder.path().join("data");
     println!("{} samples", backfill(&data));
     let prometheus = Prometheus::start(Options { data, ..Options::default() }).await;
-    // The current revision has had more rounds than are read, and so have those before it.
-    for revision in [None, Some("day-6"), Some("day-1")] {
+    for (other, revision) in [("busy", None), ("busy", Some("day-1")), ("idle", None)] {
         for _ in 0..3 {
             let store = Store::new(&prometheus.url.parse().unwrap(), &Default::default()).unwrap();
             for call in ["first call", "next poll"] {
                 let began = Instant::now();
                 let read = |target| store.runs(target, revision, Duration::from_secs(WEEK));
-                let (main, preview) = tokio::try_join!(read(TARGETS[0]), read(TARGETS[1])).unwrap();
+                let (main, preview) = tokio::try_join!(read("main"), read(other)).unwrap();
                 let (revision, runs) = (revision.unwrap_or("latest"), main.len() + preview.len());
-                println!("{revision:6} {call:10} {runs} runs in {:.2?}", began.elapsed());
+                println!("main and {other}, {revision:6} {call:10} {runs} runs in {:.2?}", began.elapsed());
             }
         }
     }

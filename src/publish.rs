@@ -7,24 +7,25 @@ use infercanary_gate::github::{Acceptance, Commented, Commit, Gate, Key, Post, R
 use infercanary_model::text::one_line;
 use serde_json::Value;
 
+const HEADING: &str = "GitHub";
+
 /// Which repository, pull request and commit are meant.
 #[derive(Debug, Default, clap::Args)]
-#[command(next_help_heading = "GitHub")]
 pub struct GitHubArgs {
     /// Take the repository, pull request and commit from the GitHub Actions event
-    #[arg(long)]
+    #[arg(long, help_heading = HEADING)]
     github: bool,
     /// Post to this repository, with GITHUB_TOKEN and, for Enterprise or Gitea, GITHUB_API_URL
-    #[arg(long, value_name = "OWNER/NAME")]
+    #[arg(long, help_heading = HEADING, value_name = "OWNER/NAME")]
     github_repo: Option<Repository>,
     /// The pull request's number
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, help_heading = HEADING, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pr: Option<u64>,
     /// The candidate's commit
-    #[arg(long)]
+    #[arg(long, help_heading = HEADING)]
     sha: Option<Commit>,
     /// Keep a comment and a status apart from those of other gates on the pull request
-    #[arg(long, value_name = "KEY")]
+    #[arg(long, help_heading = HEADING, value_name = "KEY")]
     comment_key: Option<Key>,
 }
 
@@ -34,7 +35,7 @@ pub struct PublishArgs {
     #[command(flatten)]
     github: GitHubArgs,
     /// Show a regression or an inconclusive result, but exit 0 and set a passing status
-    #[arg(long)]
+    #[arg(long, help_heading = HEADING)]
     report_only: bool,
 }
 
@@ -54,7 +55,9 @@ fn variable(name: &str) -> Option<String> {
 
 fn from_actions(name: &str) -> Result<String> {
     variable(name).with_context(|| {
-        format!("--github works inside GitHub Actions, but {name} is not set; give --github-repo, --pr and --sha")
+        format!(
+            "--github works inside GitHub Actions, but {name} is not set; give --github-repo, --pr and --sha"
+        )
     })
 }
 
@@ -62,11 +65,13 @@ fn from_actions(name: &str) -> Result<String> {
 fn read_event() -> Result<(Subject, Option<String>)> {
     let path = from_actions("GITHUB_EVENT_PATH")?;
     let unreadable = || format!("cannot read the event in GITHUB_EVENT_PATH ({path})");
-    let event: Value = serde_json::from_slice(&fs::read(&path).with_context(unreadable)?).with_context(unreadable)?;
+    let event: Value =
+        serde_json::from_slice(&fs::read(&path).with_context(unreadable)?).with_context(unreadable)?;
     let text = |pointer| event.pointer(pointer).and_then(Value::as_str);
     let number = |pointer| event.pointer(pointer).and_then(Value::as_u64);
     let commented = number("/issue/number").filter(|_| event["issue"]["pull_request"].is_object());
-    let pull = number("/pull_request/number").or(commented).or(number("/workflow_run/pull_requests/0/number"));
+    let pull =
+        number("/pull_request/number").or(commented).or(number("/workflow_run/pull_requests/0/number"));
     // A merge queue's branch is named gh-readonly-queue/BASE/pr-NUMBER-SHA.
     let queued = || text("/merge_group/head_ref")?.rsplit_once("/pr-")?.1.split('-').next()?.parse().ok();
     let subject = pull.map(Subject::PullRequest).or(queued().map(Subject::Queued)).unwrap_or(Subject::Branch);
@@ -85,9 +90,11 @@ impl GitHubArgs {
             (given, _) => given.clone(),
         };
         let repository = match &self.github_repo {
-            None if self.github => {
-                Some(from_actions("GITHUB_REPOSITORY")?.parse().map_err(|cause| anyhow!("GITHUB_REPOSITORY: {cause}"))?)
-            }
+            None if self.github => Some(
+                from_actions("GITHUB_REPOSITORY")?
+                    .parse()
+                    .map_err(|cause| anyhow!("GITHUB_REPOSITORY: {cause}"))?,
+            ),
             given => given.clone(),
         };
         let gate = repository.map(|repository| self.gate(&repository)).transpose()?;
@@ -101,7 +108,8 @@ impl GitHubArgs {
         let api = variable("GITHUB_API_URL").unwrap_or("https://api.github.com".into());
         let api = api.parse().map_err(|cause| anyhow!("GITHUB_API_URL: {cause}"))?;
         let job = variable("GITHUB_SERVER_URL").zip(variable("GITHUB_RUN_ID"));
-        let details = job.and_then(|(server, run)| format!("{server}/{repository}/actions/runs/{run}").parse().ok());
+        let details =
+            job.and_then(|(server, run)| format!("{server}/{repository}/actions/runs/{run}").parse().ok());
         Ok(Gate::new(&api, repository, &token, self.comment_key.as_ref(), details)?)
     }
 }
@@ -170,7 +178,9 @@ impl Publisher {
         }
         match published.comment {
             Some(Ok(Commented::Written(id))) => return (published.accepted, id),
-            Some(Ok(Commented::Superseded)) => eprintln!("The pull request has moved on from {commit}, so its comment stays."),
+            Some(Ok(Commented::Superseded)) => {
+                eprintln!("The pull request has moved on from {commit}, so its comment stays.")
+            }
             Some(Err(error)) => eprintln!("warning: the comment was not posted: {error}"),
             None => {}
         }

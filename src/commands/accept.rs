@@ -16,8 +16,12 @@ pub struct Args {
 
 /// Exits 0 if the verdict is accepted, and 1 if something is still missing.
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let Destination { gate: Some(gate), commit, subject: Subject::PullRequest(pull) } = args.github.resolve()? else {
-        bail!("accept needs a pull request: give --github on a pull request's event, or --github-repo and --pr");
+    let Destination { gate: Some(gate), commit, subject: Subject::PullRequest(pull) } =
+        args.github.resolve()?
+    else {
+        bail!(
+            "accept needs a pull request: give --github on a pull request's event, or --github-repo and --pr"
+        );
     };
     match gate.accept(pull, commit.as_ref()).await? {
         Ok(acceptance) => {

@@ -1,6 +1,7 @@
 //! Tests against real programs and sockets. They are one binary, because each binary costs a link.
 #![allow(clippy::unwrap_used)]
 
+mod action;
 mod github_accept;
 mod github_comment;
 mod prometheus_faults;

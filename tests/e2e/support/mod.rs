@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod actions;
 pub mod gauges;
 pub mod github;
 mod openapi;
