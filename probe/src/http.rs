@@ -72,7 +72,10 @@ fn tls(http: &Http, encrypted: bool) -> Result<ClientConfig, String> {
         http.ca_file.as_deref().map(certificates).transpose()?.unwrap_or_default(),
     );
     let roots = if encrypted && http.ca_file.is_none() { SYSTEM_ROOTS.clone() } else { Arc::new(own_roots) };
-    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+    // It lacks post-quantum key exchange, but builds in seconds with no toolchain beyond a C compiler.
+    #[allow(deprecated)]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .map_err(|error| error.to_string())?
         .with_root_certificates(roots);

@@ -1,0 +1,228 @@
+//! What a target says of itself: who it is, how busy it is, and how its GPUs fare.
+
+mod exposition;
+mod gpu_metrics;
+mod lives;
+mod model;
+mod nvml;
+mod page;
+mod server_metrics;
+
+use std::{collections::BTreeSet, time::Duration};
+
+use futures_util::future::join_all;
+use infercanary_model::{
+    config::{Replicas, Target},
+    gpu::GpuSample,
+    limits,
+    server::{ServerReading, ServerSample},
+    text,
+};
+use serde_json::Value;
+use tokio::{sync::mpsc, time::MissedTickBehavior};
+use tokio_util::task::AbortOnDropHandle;
+
+pub(crate) use self::lives::Lives;
+use self::page::Page;
+pub use self::{model::ServedModel, nvml::local_gpus};
+use crate::Error;
+
+/// Where vLLM, llama.cpp, TGI, Ollama and SGLang tell their version.
+const VERSION_PAGES: [(&str, &str); 5] = [
+    ("version", "version"),
+    ("props", "build_info"),
+    ("info", "version"),
+    ("api/version", "version"),
+    ("get_server_info", "version"),
+];
+
+/// Who a server is at one moment. Empty text is unknown.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Look {
+    pub model: ServedModel,
+    pub version: String,
+    /// The text of the target's `revision_url`.
+    revision: Option<String>,
+}
+
+impl Look {
+    pub(crate) fn revision(&self) -> &str {
+        self.revision.as_ref().unwrap_or(&self.version)
+    }
+
+    /// Whether the two know different things. A page that did not answer is no change.
+    pub(crate) fn contradicts(&self, later: &Self) -> bool {
+        let differ = |a: &str, b: &str| !a.is_empty() && !b.is_empty() && a != b;
+        self.model.name != later.model.name
+            || differ(&self.version, &later.version)
+            || differ(self.revision(), later.revision())
+    }
+}
+
+/// The server and its GPUs at one moment. What did not answer is left out.
+#[derive(Default)]
+pub(crate) struct Reading {
+    pub server: ServerReading,
+    pub gpus: Vec<GpuSample>,
+}
+
+/// Reads a target's pages.
+#[derive(Clone, Default)]
+pub(crate) struct Monitor {
+    model: String,
+    /// The metrics page of each replica, by address.
+    replicas: Vec<(String, Page)>,
+    /// Where its GPUs are, with no page for this machine, and which of them are its own.
+    gpus: Option<(Option<Page>, Vec<String>)>,
+    /// The entries of [`VERSION_PAGES`] that are worth asking, once that is known.
+    version_pages: Option<Vec<(&'static str, &'static str)>>,
+    warned: bool,
+}
+
+impl Monitor {
+    /// Finds the target's model and replicas as they are now.
+    pub(crate) async fn connect(&mut self, target: &Target) -> Result<Look, Error> {
+        let model = model::find(target).await?;
+        if self.version_pages.is_none() {
+            self.version_pages = find_version_page(target).await?;
+        }
+        self.model = model.name.clone().unwrap_or_default();
+        self.replicas = replicas(target).await?;
+        self.gpus = match &target.gpus {
+            None => None,
+            Some(gpus) => Some((
+                gpus.url.as_ref().map(|url| Page::new(target, url.url(), None)).transpose()?,
+                gpus.devices.clone(),
+            )),
+        };
+        if !self.warned && self.gpus.is_some() && self.read_gpus().await.is_empty() {
+            tracing::warn!(
+                "{}: no GPU was found where `gpus` points, so runs have no GPU figures",
+                target.name
+            );
+            self.warned = true;
+        }
+        self.describe(target, model).await
+    }
+
+    /// Who the server is now.
+    pub(crate) async fn look(&self, target: &Target) -> Result<Look, Error> {
+        self.describe(target, model::find(target).await?).await
+    }
+
+    async fn describe(&self, target: &Target, model: ServedModel) -> Result<Look, Error> {
+        let mut look = Look { model, ..Look::default() };
+        for (path, key) in self.version_pages.iter().flatten() {
+            let fetched = Page::new(target, target.page_url(path), None)?.found().await;
+            look.version = fetched.and_then(|fetched| version(&fetched.body, key)).unwrap_or_default();
+        }
+        if let Some(url) = &target.revision_url {
+            let fetched = Page::new(target, url.url(), None)?.found().await;
+            look.revision =
+                Some(fetched.map(|fetched| text::one_line(&fetched.body, 128)).unwrap_or_default());
+        }
+        Ok(look)
+    }
+
+    /// Reads the server and its GPUs.
+    pub(crate) async fn read(&self) -> Reading {
+        let replicas = self.replicas.iter().map(|(address, page)| async move {
+            let fetched = page.found().await?;
+            let mut sample = server_metrics::parse(&fetched.body, &self.model);
+            // llama.cpp tells its start in a header.
+            let header = fetched.headers.get("process-start-time-unix");
+            sample.started = sample
+                .started
+                .or_else(|| header?.to_str().ok()?.parse().ok().filter(|at: &f64| at.is_finite()));
+            (sample != ServerSample::default()).then(|| (address.clone(), sample))
+        });
+        let (server, gpus) = tokio::join!(join_all(replicas), self.read_gpus());
+        Reading { server: server.into_iter().flatten().collect(), gpus }
+    }
+
+    async fn read_gpus(&self) -> Vec<GpuSample> {
+        let Some((page, devices)) = &self.gpus else { return Vec::new() };
+        let mut found = match page {
+            None => local_gpus().await,
+            Some(page) => {
+                page.found().await.map(|fetched| gpu_metrics::parse(&fetched.body)).unwrap_or_default()
+            }
+        };
+        found.retain(|gpu| devices.is_empty() || devices.contains(&gpu.index) || devices.contains(&gpu.uuid));
+        found
+    }
+
+    /// Keeps reading until the handle is dropped. A server without metrics at `first` is not asked again.
+    pub(crate) fn watch(
+        &self,
+        every: Duration,
+        first: &Reading,
+    ) -> (AbortOnDropHandle<()>, mpsc::Receiver<Reading>) {
+        let (hand_over, readings) = mpsc::channel(1);
+        let mut monitor = self.clone();
+        monitor.replicas.retain(|_| !first.server.is_empty());
+        let watcher = tokio::spawn(async move {
+            // Off the beat of evenly spaced requests, which readings would otherwise delay and alias with.
+            let every = every.mul_f64(0.973);
+            let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + every, every);
+            ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+            loop {
+                ticks.tick().await;
+                if hand_over.send(monitor.read().await).await.is_err() {
+                    return;
+                }
+            }
+        });
+        (AbortOnDropHandle::new(watcher), readings)
+    }
+}
+
+fn version(page: &str, key: &str) -> Option<String> {
+    Some(text::one_line(serde_json::from_str::<Value>(page).ok()?[key].as_str()?, 64))
+}
+
+/// The page that tells the version, no page if the server has none, or None if it could not be asked.
+async fn find_version_page(target: &Target) -> Result<Option<Vec<(&'static str, &'static str)>>, Error> {
+    for (path, key) in VERSION_PAGES {
+        match Page::new(target, target.page_url(path), None)?.fetch().await {
+            Ok(fetched) if fetched.status.is_server_error() => return Ok(None),
+            Ok(fetched) if version(&fetched.body, key).is_some() => return Ok(Some(vec![(path, key)])),
+            Ok(_) => {}
+            Err(_) => return Ok(None),
+        }
+    }
+    Ok(Some(Vec::new()))
+}
+
+async fn replicas(target: &Target) -> Result<Vec<(String, Page)>, Error> {
+    match &target.replicas {
+        None => Ok(vec![(String::new(), Page::new(target, target.page_url("metrics"), None)?)]),
+        Some(Replicas::Urls(urls)) => {
+            let name = |url: String| {
+                url.split_once("://").map_or("", |(_, rest)| rest).trim_end_matches("/metrics").to_owned()
+            };
+            urls.iter().map(|url| Ok((name(url.to_string()), Page::new(target, url.url(), None)?))).collect()
+        }
+        Some(Replicas::Dns(name)) => {
+            let url = name.url();
+            let host = format!(
+                "{}:{}",
+                url.host_str().unwrap_or_default(),
+                url.port_or_known_default().unwrap_or(80)
+            );
+            let found = tokio::net::lookup_host(host).await;
+            let found = found.inspect_err(|error| {
+                tracing::warn!("{}: cannot find the replicas at {name}: {error}", target.name)
+            });
+            let mut addresses: BTreeSet<_> = found.into_iter().flatten().collect();
+            // With both kinds of address, each replica would be counted twice.
+            if addresses.iter().any(|address| address.is_ipv4()) {
+                addresses.retain(|address| address.is_ipv4());
+            }
+            let page = |address: std::net::SocketAddr| {
+                Ok((address.to_string(), Page::new(target, url.clone(), Some(address))?))
+            };
+            addresses.into_iter().take(limits::REPLICAS).map(page).collect()
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Which model a target serves, from its `/v1/models`.
+
+use infercanary_model::{config::Target, text};
+use reqwest::StatusCode;
+use serde_json::Value;
+
+use super::page::Page;
+use crate::{Error, http, setup::KEY_FIX};
+
+/// The model that a probe asks for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ServedModel {
+    /// Its name in requests.
+    pub name: Option<String>,
+    /// The most tokens of a prompt and its reply, where the server says.
+    pub context: Option<u32>,
+    /// The server is the simulator.
+    pub simulated: bool,
+}
+
+pub(super) async fn find(target: &Target) -> Result<ServedModel, Error> {
+    let page = Page::new(target, target.api_url("models"), None)?;
+    let unreachable = |cause| Error::Unreachable { url: page.shown(), cause };
+    // A server that cannot list its models may still serve one that is named, as may a key that cannot list them.
+    let unlisted = |error| match &target.model {
+        Some(name) => Ok(ServedModel { name: Some(name.clone()), ..ServedModel::default() }),
+        None => Err(error),
+    };
+    let fetched = match page.fetch().await {
+        Ok(fetched) => fetched,
+        Err(error) if error.is_connect() => return Err(unreachable(http::describe(&error))),
+        Err(error) => return unlisted(unreachable(http::describe(&error))),
+    };
+    let answered = format!("{}: {}", fetched.status, page.quote(&fetched.body));
+    let list = serde_json::from_str::<Value>(&fetched.body).ok().filter(|_| fetched.status.is_success());
+    let Some(models) =
+        list.as_ref().and_then(|list| list["data"].as_array()).filter(|models| !models.is_empty())
+    else {
+        return match fetched.status {
+            // A balancer without a backend, or a server that is still loading.
+            status if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
+                unlisted(unreachable(format!("it answered {answered}")))
+            }
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                unlisted(Error::Refused(format!("{} answered {answered}; {KEY_FIX}", page.shown())))
+            }
+            status => unlisted(Error::Refused(format!(
+                "{} lists no models ({status}); check that this is an OpenAI-compatible server, or name the `model`",
+                page.shown()
+            ))),
+        };
+    };
+    choose(target.model.as_deref(), models).map_err(|cause| Error::Refused(format!("{} {cause}", target.url)))
+}
+
+fn choose(wanted: Option<&str>, models: &[Value]) -> Result<ServedModel, String> {
+    let id = |model: &Value| model["id"].as_str().unwrap_or_default().to_owned();
+    let listed = || text::one_line(&models.iter().map(id).collect::<Vec<_>>().join(", "), 300);
+    let chosen = match wanted {
+        Some(wanted) => {
+            // Ollama adds a tag to names, llama.cpp has aliases, and gateways have wildcards.
+            let answers_to = |model: &&Value| {
+                let id = id(model);
+                id == wanted
+                    || id.strip_suffix(":latest") == Some(wanted)
+                    || id.strip_suffix('*').is_some_and(|start| wanted.starts_with(start))
+                    || model["aliases"].as_array().is_some_and(|aliases| aliases.contains(&wanted.into()))
+            };
+            let missing =
+                || format!("does not serve the model `{wanted}`; set `model` to one of: {}", listed());
+            models.iter().find(answers_to).ok_or_else(missing)?
+        }
+        // An adapter is listed with its base model as its parent.
+        None => match models.iter().filter(|model| model["parent"].is_null()).collect::<Vec<_>>()[..] {
+            [only] => only,
+            _ => return Err(format!("serves several models; set `model` to one of: {}", listed())),
+        },
+    };
+    let contexts = [&chosen["max_model_len"], &chosen["meta"]["n_ctx"], &chosen["context_length"]];
+    Ok(ServedModel {
+        name: Some(wanted.map_or_else(|| text::one_line(&id(chosen), 256), String::from)),
+        context: contexts
+            .iter()
+            .find_map(|tokens| u32::try_from(tokens.as_u64()?).ok())
+            .filter(|tokens| *tokens > 0),
+        simulated: chosen["owned_by"] == "infercanary-sim",
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn recorded_lists_give_the_model_and_its_context() {
+        for list in [
+            include_str!("../../tests/captures/vllm/models.json"),
+            include_str!("../../tests/captures/vllm-rust-frontend/models.json"),
+            include_str!("../../tests/captures/llama.cpp/models.json"),
+        ] {
+            let list: Value = serde_json::from_str(list).unwrap();
+            let models = list["data"].as_array().unwrap();
+            let smol = ServedModel { name: Some("smol".into()), context: Some(1024), simulated: false };
+            assert_eq!(choose(None, models), Ok(smol));
+            assert!(choose(Some("nope"), models).unwrap_err().ends_with("one of: smol"));
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! One request, from its intended send time to its one outcome.
+
+use std::{
+    io,
+    sync::{PoisonError, RwLock},
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use infercanary_model::{
+    config::{Api, Http, Target},
+    outcome::{Attempt, Ending, Reason},
+};
+use reqwest::{
+    Client, Method, Request, Response, StatusCode,
+    header::{ACCEPT, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue},
+};
+use rustix::io::Errno;
+use tokio::time::{timeout, timeout_at};
+use url::Url;
+
+use crate::{
+    Error,
+    http::{self, Transport},
+    pool::Pool,
+    stream::{Failure, Stream},
+};
+
+/// Lets a server or gateway tell canary requests from its users'.
+const CANARY_HEADER: &str = "x-infercanary";
+/// A connection that was closed while idle fails within a round trip. A later failure is the server's.
+const RESEND_WITHIN: Duration = Duration::from_millis(500);
+/// How long to wait for the end of the body after `[DONE]`, to keep the connection.
+const LINGER: Duration = Duration::from_millis(20);
+
+/// A request that is ready to send.
+pub(crate) struct Order {
+    pub body: Bytes,
+    pub prompt_tokens: u32,
+    pub output_tokens: u32,
+}
+
+/// How a request went.
+pub(crate) struct Answer {
+    pub attempt: Attempt,
+    /// How long after it was due it was sent.
+    pub lag: Duration,
+    pub status: Option<StatusCode>,
+    /// The prompt's length, if the server said.
+    pub prompt_tokens: Option<u32>,
+    /// What was said of a failure, without secrets.
+    pub detail: String,
+}
+
+/// Sends requests to one target.
+pub(crate) struct Sender {
+    url: Url,
+    http: Http,
+    headers: RwLock<HeaderMap>,
+    pool: Pool,
+}
+
+/// What is known of a request so far. It outlives the timeout.
+struct Progress {
+    stream: Stream,
+    status: Option<StatusCode>,
+    resent: bool,
+}
+
+impl Sender {
+    pub(crate) fn new(target: &Target) -> Result<Self, Error> {
+        let url = target.api_url(if target.api == Api::Chat { "chat/completions" } else { "completions" });
+        let pool = Pool::new(Transport::new(&target.http, &url)?);
+        let sender = Self { url, http: target.http.clone(), headers: RwLock::default(), pool };
+        sender.read_secrets()?;
+        Ok(sender)
+    }
+
+    pub(crate) fn url(&self) -> &Url {
+        &self.url
+    }
+
+    /// Takes up a rotated key.
+    pub(crate) fn read_secrets(&self) -> Result<(), Error> {
+        let mut headers = http::headers(&self.http)?;
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.entry(ACCEPT).or_insert(HeaderValue::from_static("text/event-stream, application/json"));
+        headers.insert(CANARY_HEADER, HeaderValue::from_static("1"));
+        *self.headers.write().unwrap_or_else(PoisonError::into_inner) = headers;
+        Ok(())
+    }
+
+    fn headers(&self) -> HeaderMap {
+        self.headers.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Sends a request that was `due`. Giving up closes its connection, which cancels it on the server.
+    pub(crate) async fn send(&self, order: Order, due: Instant, limit: Duration) -> Answer {
+        let lag = due.elapsed();
+        let mut progress = Progress { stream: Stream::new(order.output_tokens), status: None, resent: false };
+        let exchanged = timeout_at((due + limit).into(), self.exchange(order.body, due, &mut progress)).await;
+        let Progress { stream, status, resent } = progress;
+        let (wasted_tokens, prompt_tokens) = (stream.tokens(), stream.prompt_tokens());
+        let result = match exchanged {
+            // With every token in, what becomes of the connection does not unserve the request.
+            _ if stream.is_finished() => Some(stream.finish(order.prompt_tokens)),
+            Ok(exchanged) => Some(exchanged.and_then(|()| stream.finish(order.prompt_tokens))),
+            Err(_) => None,
+        };
+        let (ending, detail) = match result {
+            Some(Ok(reply)) if reply.e2e < limit => (Ending::Ok(reply), String::new()),
+            Some(Err(failure)) => {
+                (Ending::Error(failure.reason), http::quote(&failure.detail, &self.headers()))
+            }
+            Some(Ok(_)) | None => (Ending::Timeout, "no full reply within the timeout".into()),
+        };
+        let wasted_tokens = if ending.reply().is_some() { 0 } else { wasted_tokens };
+        Answer {
+            attempt: Attempt { ending, wasted_tokens, resent, distorted: false },
+            lag,
+            status,
+            prompt_tokens,
+            detail,
+        }
+    }
+
+    async fn exchange(&self, body: Bytes, due: Instant, progress: &mut Progress) -> Result<(), Failure> {
+        // Boxed, so that a long stream does not hold the memory that connecting needs.
+        let (client, mut response) =
+            Box::pin(self.open(body, progress)).await.map_err(|error| self.failure(&error))?;
+        let status = response.status();
+        progress.status = Some(status);
+        let closes = response
+            .headers()
+            .get(CONNECTION)
+            .is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(b"close"));
+        if !status.is_success() {
+            let said = timeout(RESEND_WITHIN, Box::pin(http::body(response, 2048))).await;
+            let said = said.ok().and_then(Result::ok).unwrap_or_default();
+            return Err(Failure::new(Reason::of_status(status.as_u16()), format!("{status}: {said}")));
+        }
+        let ended = loop {
+            match response.chunk().await.map_err(|error| self.failure(&error))? {
+                None => break true,
+                Some(bytes) => progress.stream.feed(due.elapsed(), &bytes),
+            }
+            if progress.stream.is_over() {
+                break matches!(timeout(LINGER, response.chunk()).await, Ok(Ok(None)));
+            }
+        };
+        if ended && !closes {
+            self.pool.put_back(client);
+        }
+        Ok(())
+    }
+
+    async fn open(&self, body: Bytes, progress: &mut Progress) -> reqwest::Result<(Client, Response)> {
+        let request = || {
+            let mut request = Request::new(Method::POST, self.url.clone());
+            (*request.headers_mut(), *request.body_mut()) = (self.headers(), Some(body.clone().into()));
+            request
+        };
+        if let Some(client) = self.pool.take_idle() {
+            let sent = Instant::now();
+            match client.execute(request()).await {
+                Err(error) if !error.is_connect() && sent.elapsed() < RESEND_WITHIN => progress.resent = true,
+                result => return Ok((client, result?)),
+            }
+        }
+        let client = self.pool.open()?;
+        let response = client.execute(request()).await?;
+        Ok((client, response))
+    }
+
+    fn failure(&self, error: &reqwest::Error) -> Failure {
+        let errno =
+            http::causes(error).find_map(|cause| Errno::from_io_error(cause.downcast_ref::<io::Error>()?));
+        let reason = match errno {
+            Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::NOBUFS) => Reason::Client,
+            // Out of local ports. For `localhost` it can also mean a machine without IPv6.
+            Some(Errno::ADDRNOTAVAIL) if self.url.host_str() != Some("localhost") => Reason::Client,
+            _ if error.is_builder() => Reason::Client,
+            _ if error.is_connect() => Reason::Connect,
+            _ => Reason::Reset,
+        };
+        Failure::new(reason, http::describe(error))
+    }
+}
