@@ -3,6 +3,7 @@
 //! Nothing here reads a clock, a socket or a file, so the same code serves real traffic and
 //! virtual time.
 
+pub mod budget;
 pub mod builtin;
 pub mod cell;
 pub mod config;
@@ -10,6 +11,7 @@ pub mod figure;
 pub mod gpu;
 pub mod histogram;
 pub mod holdback;
+pub mod lease;
 pub mod length;
 pub mod limits;
 pub mod outcome;

@@ -1,0 +1,94 @@
+//! The series of a target as a whole, of its server and of GPUs.
+
+use infercanary_model::gpu::{GpuSample, THROTTLE_REASONS};
+
+use super::families::{About, Families, truth, with};
+use crate::board::{Activity, Entry, Status};
+
+pub(super) fn add<'a>(families: &mut Families<'a>, entry: &'a Entry, status: &'a Status) {
+    let target = &entry.plan.target;
+    let labels = [("target", target.name.as_str())];
+    let mut number = |name, help, more: &[(&'a str, &'a str)], value: Option<f64>| {
+        families.number(About::new(name, help), with(&labels, more), value);
+    };
+    let one_if = |yes: bool| Some(f64::from(u8::from(yes)));
+    let kind = [
+        ("dedicated", truth(target.dedicated)),
+        ("on_demand", truth(target.on_demand)),
+        ("sleeps", truth(target.sleeps.is_some())),
+    ];
+    number("target_info", "What kind of target this is.", &kind, Some(1.0));
+    number(
+        "target_up",
+        "Whether the target answered, and its last run served a request.",
+        &[],
+        status.up.and_then(one_if),
+    );
+    let help =
+        "The least time between the starts of rounds, given the patterns, the interval and the budget.";
+    number("target_round_period_seconds", help, &[], Some(entry.plan.period().as_secs_f64()));
+    for activity in Activity::ALL {
+        let labels = [("activity", activity.name())];
+        number(
+            "target_activity",
+            "What the exporter is doing with the target.",
+            &labels,
+            one_if(activity == status.activity),
+        );
+    }
+    for (kind, tokens) in &entry.setup_tokens.0 {
+        let help = "Tokens of requests outside runs, which calibrate prompts or wake the server.";
+        number("setup_tokens_total", help, &[("kind", kind)], Some(tokens.get() as f64));
+    }
+    let help = "Time to the first token after the last silence, or its timeout.";
+    number("last_cold_start_seconds", help, &[], status.cold_start_seconds);
+    for (served, starts) in entry.cold_starts.0.iter().filter(|_| target.sleeps.is_some()) {
+        let help = "Cold starts, by whether they were served within their timeout.";
+        number("cold_starts_total", help, &[("served", truth(*served))], Some(starts.get() as f64));
+    }
+    for (replica, sample) in &status.server {
+        let replica = [("replica", replica.as_str())];
+        number("server_running", "Requests that the server is running.", &replica, sample.running);
+        number("server_waiting", "Requests in the server's queue.", &replica, sample.waiting);
+        number("server_kv_usage_ratio", "Share of the server's KV cache in use.", &replica, sample.kv_usage);
+        number(
+            "server_preemptions_total",
+            "Requests that the server has preempted.",
+            &replica,
+            sample.preemptions,
+        );
+    }
+    add_gpus(families, "target_gpu_", &labels, &status.gpus);
+}
+
+pub(super) fn add_gpus<'a>(
+    families: &mut Families<'a>,
+    prefix: &'a str,
+    labels: &[(&'a str, &'a str)],
+    devices: &'a [GpuSample],
+) {
+    for device in devices {
+        let labels =
+            with(labels, &[("gpu", &device.index), ("uuid", &device.uuid), ("gpu_model", &device.name)]);
+        families.flag(
+            About::prefixed(prefix, "up", "Whether the device answers."),
+            labels.clone(),
+            !device.lost,
+        );
+        for (field, value) in &device.fields {
+            families.number(About::prefixed(prefix, field.name(), field.help()), labels.clone(), *value);
+        }
+        for (bit, reason) in THROTTLE_REASONS {
+            let about = About::prefixed(
+                prefix,
+                "throttled",
+                "Whether the device's clocks are lowered for this reason.",
+            );
+            families.flag(
+                about,
+                with(&labels, &[("reason", reason)]),
+                device.throttle_reasons.map(|bits| bits & bit != 0),
+            );
+        }
+    }
+}

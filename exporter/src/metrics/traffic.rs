@@ -1,0 +1,124 @@
+//! The live and the last-run series of a pattern.
+
+use std::sync::atomic::Ordering;
+
+use infercanary_model::series;
+
+use super::families::{About, Families, truth, with};
+use crate::{
+    board::Status,
+    live::{LivePattern, LiveShape},
+};
+
+pub(super) fn add<'a>(
+    families: &mut Families<'a>,
+    target: &'a str,
+    live: &'a LivePattern,
+    status: &'a Status,
+) {
+    let labels = [("target", target), ("pattern", live.name.as_str())];
+    let mut number = |name, help, more: &[(&'a str, &'a str)], value: u64| {
+        families.number(About::new(name, help), with(&labels, more), value as f64);
+    };
+    let running = status.running.as_ref() == Some(&live.name);
+    number("pattern_running", "Whether this pattern is running now.", &[], running.into());
+    let fits = !status.unfit.contains_key(&live.name);
+    number(
+        "pattern_fits",
+        "Whether this pattern fits the model's context. If not, it is left out.",
+        &[],
+        fits.into(),
+    );
+    number(
+        "in_flight",
+        "Requests in flight, as the client counts them.",
+        &[],
+        live.in_flight.load(Ordering::Relaxed).into(),
+    );
+    number(
+        "resends_total",
+        "Requests sent again because an idle connection had closed.",
+        &[],
+        live.resends.get(),
+    );
+    number(
+        "held_back_requests_total",
+        "Due requests that were kept from a busy server.",
+        &[],
+        live.held_back.get(),
+    );
+    let help = "Offered requests that the client itself delayed or broke. They enter no outcome or latency.";
+    number("distorted_requests_total", help, &[], live.distorted.get());
+    for (reason, errors) in &live.errors.0 {
+        number("errors_total", "Failed requests, by reason.", &[("reason", reason.name())], errors.get());
+    }
+    for (invalid, runs) in &live.runs.0 {
+        let validity = invalid.map_or("valid", |reason| reason.name());
+        number(
+            "runs_total",
+            "Finished runs: valid, or by why they are not.",
+            &[("validity", validity)],
+            runs.get(),
+        );
+    }
+    for shape in &live.shapes {
+        add_shape(families, &with(&labels, &[("shape", &shape.name)]), shape);
+    }
+    let prefix = series::PREFIX.trim_start_matches("infercanary_");
+    for sample in status.last_runs.get(&live.name).iter().flat_map(|run| &run.samples) {
+        let own = sample.labels.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        let about = About::prefixed(prefix, &sample.name, series::help(&sample.name).unwrap_or_default());
+        families.number(about, labels.into_iter().chain(own).collect(), sample.value);
+    }
+}
+
+fn add_shape<'a>(families: &mut Families<'a>, labels: &[(&'a str, &'a str)], shape: &'a LiveShape) {
+    for (outcome, requests) in &shape.requests.0 {
+        let about = About::new("requests_total", "Offered requests, by outcome.");
+        families.number(about, with(labels, &[("outcome", outcome.name())]), requests.get() as f64);
+    }
+    for (kind, tokens) in &shape.tokens.0 {
+        let about = About::new("tokens_total", "Tokens of served requests, by the server's count.");
+        families.number(about, with(labels, &[("kind", kind)]), tokens.get() as f64);
+    }
+    for live in &shape.objectives {
+        let labels = with(labels, &[("objective", &live.title)]);
+        for (met, requests) in &live.requests.0 {
+            let about = About::new("objective_requests_total", "Requests by whether they met an objective.");
+            families.number(about, with(&labels, &[("met", truth(*met))]), requests.get() as f64);
+        }
+        let about = About::new("objective_ratio", "The share of requests that must meet an objective.");
+        families.number(about, labels, live.objective.share());
+    }
+    for (name, help, histograms) in [
+        (
+            "ttft_seconds",
+            "From the intended send to the first output. Unserved requests enter at the timeout.",
+            &shape.ttft,
+        ),
+        (
+            "e2e_seconds",
+            "From the intended send to the last token. Unserved requests enter at the timeout.",
+            &shape.e2e,
+        ),
+    ] {
+        for (served, histogram) in [false, true].into_iter().zip(histograms) {
+            families.histogram(About::new(name, help), with(labels, &[("served", truth(served))]), histogram);
+        }
+    }
+    for (name, help, histogram) in [
+        (
+            "tpot_seconds",
+            "Time per output token after the first chunk, once per served request.",
+            &shape.tpot,
+        ),
+        ("gap_seconds", "Each interval between token chunks of served requests.", &shape.gap),
+        (
+            "longest_gap_seconds",
+            "The longest interval between token chunks of each served request.",
+            &shape.longest_gap,
+        ),
+    ] {
+        families.histogram(About::new(name, help), labels.to_vec(), histogram);
+    }
+}

@@ -1,0 +1,116 @@
+//! What the exporter will do for one target, and what that sends in a day.
+
+use std::{fmt, time::Duration};
+
+use infercanary_model::{
+    budget::DAY,
+    config::{Config, Objective, Target},
+    pattern::{Load, Pattern},
+    schedule::{SEEDS, Schedule},
+};
+use infercanary_probe::{Probe, http};
+
+use crate::Error;
+
+/// Everything that a target's worker depends on. A reload restarts the worker only if this changes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub(crate) target: Target,
+    pub(crate) patterns: Vec<Pattern>,
+    pub(crate) objectives: Vec<Objective>,
+    pub(crate) max_lag: Duration,
+    /// How long a summary stays up before the next may replace it.
+    pub(crate) hold: Duration,
+    /// The tokens of a round under each seed.
+    pub(crate) round_tokens: Vec<u64>,
+}
+
+impl Plan {
+    /// A plan for each target. Fails if a secret is missing or a round exceeds its budget.
+    pub fn for_config(config: &Config) -> Result<Vec<Self>, Error> {
+        if let Some(token) = &config.control_token {
+            http::secret(token).map_err(|error| Error::Config(format!("control_token: {error}")))?;
+        }
+        let plan = |target: &Target| {
+            Self::new(config, target)
+                .map_err(|cause| Error::Config(format!("target `{}`: {cause}", target.name)))
+        };
+        config.targets.iter().map(plan).collect()
+    }
+
+    fn new(config: &Config, target: &Target) -> Result<Self, String> {
+        Probe::new(target.clone(), config.objectives.clone(), config.max_lag)
+            .map_err(|error| error.to_string())?;
+        let patterns = config.patterns_for(target);
+        let mut round_tokens = vec![0; SEEDS as usize];
+        for pattern in &patterns {
+            // A trace is the same under every seed, and may be long.
+            let same = matches!(pattern.load, Load::Trace(_)).then(|| Schedule::new(pattern, 0).tokens());
+            for (seed, tokens) in (0..).zip(&mut round_tokens) {
+                *tokens += same.unwrap_or_else(|| Schedule::new(pattern, seed).tokens());
+            }
+        }
+        if let Some((budget, round)) =
+            target.token_budget().zip(round_tokens.iter().max()).filter(|(budget, round)| budget < round)
+        {
+            return Err(format!(
+                "one round takes {round} tokens, over the `token_budget` of {budget} a day; raise it or send less"
+            ));
+        }
+        Ok(Self {
+            target: target.clone(),
+            patterns,
+            objectives: config.objectives.clone(),
+            max_lag: config.max_lag,
+            hold: config.scrape_interval * 2,
+            round_tokens,
+        })
+    }
+
+    /// The time that a sleeping target is left alone. The margin is for autoscalers that look only now and then.
+    pub(crate) fn silence(&self) -> Duration {
+        self.target
+            .sleeps
+            .map_or(Duration::ZERO, |sleeps| sleeps.after + (sleeps.after / 5).max(Duration::from_secs(1)))
+    }
+
+    fn mean_round_tokens(&self) -> f64 {
+        self.round_tokens.iter().sum::<u64>() as f64 / f64::from(SEEDS)
+    }
+
+    /// The least time between the starts of rounds, budget included.
+    pub(crate) fn period(&self) -> Duration {
+        let traffic: Duration = self.patterns.iter().filter_map(Pattern::duration).sum();
+        let afforded =
+            self.target.token_budget().map(|budget| DAY.mul_f64(self.mean_round_tokens() / budget as f64));
+        (traffic + self.silence())
+            .max(self.target.interval())
+            .max(self.hold)
+            .max(afforded.unwrap_or_default())
+    }
+}
+
+/// What it sends in a day, for the start-up log and `--config.check`.
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Target { name, url, on_demand, .. }, tokens) = (&self.target, self.mean_round_tokens());
+        let requests: f64 = self.patterns.iter().map(Pattern::requests).sum();
+        write!(f, "{name} ({url}): {requests:.0} requests and {tokens:.0} tokens a round, ")?;
+        if *on_demand {
+            f.write_str("only while leased")?;
+        } else {
+            let rounds = DAY.div_duration_f64(self.period());
+            write!(f, "up to {:.0} requests and {:.0} tokens a day", requests * rounds, tokens * rounds)?;
+        }
+        match self.target.token_budget() {
+            Some(budget) => write!(f, " (token_budget: {budget})")?,
+            None => f.write_str(" (no token_budget)")?,
+        }
+        for pattern in &self.patterns {
+            if let Load::Trace(trace) = &pattern.load {
+                write!(f, "; trace `{}` has {}", pattern.name, trace.account())?;
+            }
+        }
+        Ok(())
+    }
+}

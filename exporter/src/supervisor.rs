@@ -1,0 +1,147 @@
+//! Starts the web server, and keeps a worker running for each target of the config.
+
+use std::{
+    collections::HashMap,
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+
+use infercanary_model::config::Config;
+use infercanary_probe::Probe;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    Error,
+    board::{Entry, Shared},
+    lock,
+    plan::Plan,
+    web,
+    worker::Worker,
+};
+
+/// The longest that stopping waits for a last scrape. Kubernetes allows 30 seconds by default.
+const MOST_LINGER: Duration = Duration::from_secs(20);
+
+/// Reads the config as it is now.
+pub type LoadConfig = Arc<dyn Fn() -> Result<Config, String> + Send + Sync>;
+
+/// Where the exporter serves.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// A host and port. Without a host it is every interface.
+    pub listen_address: String,
+    /// The path of the metrics.
+    pub telemetry_path: String,
+}
+
+/// What a signal or a web request asks for.
+#[derive(Debug)]
+pub enum Command {
+    /// Load the config again, and tell how it went. On an error the old config stays.
+    Reload(Option<oneshot::Sender<Result<(), String>>>),
+    /// Abandon the runs in progress and end.
+    Stop,
+}
+
+/// A running exporter.
+pub struct Exporter {
+    load: LoadConfig,
+    board: Shared,
+    workers: HashMap<String, AbortOnDropHandle<()>>,
+    commands: (mpsc::Sender<Command>, mpsc::Receiver<Command>),
+    address: SocketAddr,
+}
+
+impl Exporter {
+    /// Loads the config, and only then binds its port and starts traffic.
+    pub async fn start(load: LoadConfig, options: &Options) -> Result<Self, Error> {
+        let (config, plans) = read(&load).await?;
+        let (board, commands) = (Shared::default(), mpsc::channel(1));
+        let server = web::Server::bind(options)?;
+        let mut exporter = Self { load, board, workers: HashMap::new(), commands, address: server.address() };
+        exporter.apply(&config, plans)?;
+        server.spawn(exporter.board.clone(), exporter.commands())?;
+        Ok(exporter)
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Where to send it commands.
+    pub fn commands(&self) -> mpsc::Sender<Command> {
+        self.commands.0.clone()
+    }
+
+    /// Obeys commands until told to stop.
+    pub async fn run(mut self) {
+        while let Some(Command::Reload(reply)) = self.commands.1.recv().await {
+            let reloaded = read(&self.load).await.and_then(|(config, plans)| self.apply(&config, plans));
+            lock(&self.board).reload_failed = reloaded.is_err();
+            match &reloaded {
+                Ok(()) => tracing::info!("the config is reloaded"),
+                Err(error) => tracing::error!("the old config stays: {error}"),
+            }
+            // Whoever asked may have gone.
+            let _ = reply.map(|reply| reply.send(reloaded.map_err(|error| error.to_string())));
+        }
+        self.workers.clear();
+        let deadline = Instant::now() + MOST_LINGER;
+        while self.awaits_a_scrape() && Instant::now() < deadline {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    /// Whether Prometheus is scraping us and has yet to see a finished run.
+    fn awaits_a_scrape(&self) -> bool {
+        let board = lock(&self.board).clone();
+        let Some(scraped) = board.scraped else { return false };
+        let mut scraped_targets = board.targets.values().filter(|entry| scraped.elapsed() < entry.plan.hold);
+        scraped_targets.any(|entry| entry.status().last_runs.values().any(|run| run.at > scraped))
+    }
+
+    fn apply(&mut self, config: &Config, plans: Vec<Plan>) -> Result<(), Error> {
+        let before = lock(&self.board).targets.clone();
+        // All that can fail comes before anything is swapped.
+        let mut next = Vec::new();
+        for plan in plans {
+            let old = before.get(&plan.target.name);
+            next.push(match old.filter(|old| old.plan == plan) {
+                Some(unchanged) => (unchanged.clone(), None),
+                None => {
+                    let probe = Probe::new(plan.target.clone(), plan.objectives.clone(), plan.max_lag);
+                    let probe = probe.map_err(|error| Error::Config(error.to_string()))?;
+                    (Arc::new(Entry::new(plan, old.map(Arc::as_ref))), Some(probe.yielding_to_users()))
+                }
+            });
+        }
+        let mut targets = std::collections::BTreeMap::new();
+        for (entry, probe) in next {
+            let name = entry.plan.target.name.clone();
+            if let Some(probe) = probe {
+                tracing::info!("{}", entry.plan);
+                let worker = tokio::spawn(Worker { entry: entry.clone(), probe }.work());
+                self.workers.insert(name.clone(), AbortOnDropHandle::new(worker));
+            }
+            targets.insert(name, entry);
+        }
+        self.workers.retain(|name, _| targets.contains_key(name));
+        let mut board = lock(&self.board);
+        (board.targets, board.control_token) = (targets, config.control_token.clone());
+        board.loaded = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+        Ok(())
+    }
+}
+
+/// Off the traffic's thread, since a long trace takes a while to read.
+async fn read(load: &LoadConfig) -> Result<(Config, Vec<Plan>), Error> {
+    let load = load.clone();
+    let read = tokio::task::spawn_blocking(move || {
+        let config = load().map_err(Error::Config)?;
+        Plan::for_config(&config).map(|plans| (config, plans))
+    });
+    read.await.map_err(|error| Error::Config(error.to_string()))?
+}

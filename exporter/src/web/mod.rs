@@ -1,0 +1,127 @@
+//! The exporter's HTTP server, on a thread of its own.
+
+mod control;
+mod landing;
+
+use std::{
+    io,
+    net::{SocketAddr, TcpListener},
+    time::Instant,
+};
+
+use axum::{
+    Router,
+    extract::State,
+    http::{HeaderMap, StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::{get, post, put},
+};
+use infercanary_model::{lease, run};
+use infercanary_probe::local_gpus;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{Command, Error, Options, board::Shared, lock, metrics::Scrape};
+
+const RUNS_PATH: &str = "/api/v1/runs";
+
+#[derive(Clone)]
+struct App {
+    board: Shared,
+    commands: mpsc::Sender<Command>,
+    telemetry_path: String,
+}
+
+pub(crate) struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    telemetry_path: String,
+}
+
+impl Server {
+    pub(crate) fn bind(options: &Options) -> Result<Self, Error> {
+        let path = &options.telemetry_path;
+        let plain = path.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c));
+        if !plain
+            || !path.starts_with('/')
+            || path == "/"
+            || path.starts_with("/-/")
+            || path.starts_with("/api/")
+        {
+            return Err(Error::Config(format!(
+                "`{path}` cannot be the telemetry path; use one like /metrics"
+            )));
+        }
+        let asked = &options.listen_address;
+        let bound =
+            TcpListener::bind(if asked.starts_with(':') { format!("0.0.0.0{asked}") } else { asked.clone() });
+        let server = bound.and_then(|listener| {
+            listener.set_nonblocking(true)?;
+            Ok(Self { address: listener.local_addr()?, listener, telemetry_path: path.clone() })
+        });
+        server.map_err(|cause| Error::Listen { address: asked.clone(), cause })
+    }
+
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves until the exporter is dropped.
+    pub(crate) fn spawn(self, board: Shared, commands: mpsc::Sender<Command>) -> Result<(), Error> {
+        let routes = Router::new()
+            .route("/", get(landing::page))
+            .route(&self.telemetry_path, get(metrics))
+            .route("/-/healthy", get(async || "Healthy.\n"))
+            .route("/-/ready", get(async || "Ready.\n"))
+            .route("/-/reload", post(reload))
+            .route(RUNS_PATH, get(runs))
+            .route(&format!("{}/{{target}}", lease::PATH), put(control::claim).delete(control::release))
+            .with_state(App { board, commands: commands.clone(), telemetry_path: self.telemetry_path });
+        let start = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let listener = {
+                let _context = runtime.enter();
+                tokio::net::TcpListener::from_std(self.listener)?
+            };
+            let serving =
+                axum::serve(listener, routes).with_graceful_shutdown(async move { commands.closed().await });
+            std::thread::Builder::new()
+                .name("web".into())
+                .spawn(move || runtime.block_on(serving.into_future()))?;
+            Ok(())
+        };
+        start().map_err(|cause: io::Error| Error::Listen { address: self.address.to_string(), cause })
+    }
+}
+
+async fn metrics(State(app): State<App>, headers: HeaderMap) -> Response {
+    let gpus = local_gpus().await;
+    let (began, board) = (Instant::now(), lock(&app.board).clone());
+    let accept = headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok()).unwrap_or_default();
+    let answer = Scrape { board, gpus }.answer(accept);
+    if headers.contains_key("x-prometheus-scrape-timeout-seconds") {
+        lock(&app.board).scraped = Some(began);
+    }
+    match answer {
+        Some((content_type, body)) => ([(header::CONTENT_TYPE, content_type)], body).into_response(),
+        None => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}
+
+/// The latest run of each target and pattern, as a run file.
+async fn runs(State(app): State<App>) -> impl IntoResponse {
+    let targets = lock(&app.board).targets.clone();
+    let runs = targets.values().flat_map(|entry| entry.status().last_runs.into_values());
+    let lines: String = runs.map(|last| run::to_line(&last.summary) + "\n").collect();
+    ([(header::CONTENT_TYPE, "application/jsonl")], lines)
+}
+
+async fn reload(State(app): State<App>) -> (StatusCode, String) {
+    let (reply, replied) = oneshot::channel();
+    // If the exporter is stopping, the reply is dropped and says so below.
+    let _ = app.commands.send(Command::Reload(Some(reply))).await;
+    match replied.await {
+        Ok(Ok(())) => (StatusCode::OK, "Reloaded.\n".into()),
+        Ok(Err(cause)) => (StatusCode::INTERNAL_SERVER_ERROR, format!("The old config stays: {cause}\n")),
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "The exporter is stopping.\n".into()),
+    }
+}

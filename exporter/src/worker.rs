@@ -1,0 +1,255 @@
+//! Rounds against one target, one run at a time.
+
+use std::{
+    sync::{Arc, LazyLock},
+    time::{Duration, Instant},
+};
+
+use infercanary_model::{
+    config::Sleeps,
+    lease::Lease,
+    pattern::Pattern,
+    schedule::{SEEDS, seed_of_round},
+    summary::Summary,
+    text,
+};
+use infercanary_probe::{Error, Event, Probe};
+use tokio::time::{sleep, sleep_until};
+
+use crate::{
+    board::{Activity, Entry},
+    live::LivePattern,
+};
+
+/// Between looks at a target that is down or refuses us.
+const RETRY: Duration = Duration::from_secs(5);
+/// Budgets outlive workers, so they count from one moment.
+static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+pub(crate) struct Worker {
+    pub entry: Arc<Entry>,
+    pub probe: Probe,
+}
+
+impl Worker {
+    /// Never returns. Dropping it abandons the run in progress, which is then not published.
+    pub(crate) async fn work(mut self) {
+        let entry = self.entry.clone();
+        if !entry.plan.target.on_demand {
+            return self.on_schedule().await;
+        }
+        loop {
+            entry.update(|status| {
+                (status.activity, status.up, status.problem) = (Activity::Unleased, None, None)
+            });
+            let lease = entry.desk.taken().await;
+            tokio::select! {
+                () = entry.desk.ended(&lease.holder) => {}
+                () = self.on_demand(&lease) => {}
+            }
+            self.end_run();
+        }
+    }
+
+    async fn on_schedule(&mut self) {
+        let (entry, mut has_slept) = (self.entry.clone(), false);
+        let target = &entry.plan.target;
+        loop {
+            let seed = entry.update(|status| seed_of_round(status.rounds));
+            self.afford(seed).await;
+            let next_round = Instant::now() + target.interval();
+            if let Some(sleeps) = target.sleeps {
+                self.wake(sleeps, has_slept).await;
+            }
+            entry.update(|status| status.rounds += 1);
+            self.round(seed).await;
+            if target.sleeps.is_some() {
+                entry.update(|status| status.activity = Activity::Silent);
+                sleep_until(next_round.max(Instant::now() + entry.plan.silence()).into()).await;
+                has_slept = true;
+            }
+            // Otherwise a target that has come back would read as down until its next round.
+            while Instant::now() + RETRY < next_round && entry.update(|status| status.problem.is_some()) {
+                sleep(RETRY).await;
+                let _ = self.prepare(&entry.plan.patterns[0]).await;
+            }
+            sleep_until(next_round.into()).await;
+        }
+    }
+
+    async fn on_demand(&mut self, lease: &Lease) {
+        let entry = self.entry.clone();
+        let mut target = entry.plan.target.clone();
+        if let Some(preview) =
+            lease.pull_request.and_then(|number| target.clone().for_pull_request(number).ok())
+        {
+            target = preview;
+        }
+        // A target that tells its own revision is believed over the gate.
+        target.revision = target.revision_url.is_none().then(|| lease.revision.clone());
+        self.probe.retarget(target);
+        entry.desk.report(|progress| progress.origin = self.probe.origin().into());
+        loop {
+            entry.update(|status| status.activity = Activity::Waiting);
+            let seed = entry.desk.next_seed().await % SEEDS;
+            self.afford(seed).await;
+            self.round(seed).await;
+            entry.desk.report(|progress| progress.rounds += 1);
+        }
+    }
+
+    async fn afford(&self, seed: u32) {
+        let plan = &self.entry.plan;
+        let Some(daily) = plan.target.token_budget() else { return };
+        // Booked on a copy, so that a reload during the wait does not charge for a round never sent.
+        let mut budget = self.entry.update(|status| status.budget);
+        let wait = budget.book(EPOCH.elapsed(), plan.round_tokens[seed as usize], daily);
+        if !wait.is_zero() {
+            tracing::info!(
+                "{}: the next round waits {:.0} s for its token budget",
+                plan.target.name,
+                wait.as_secs_f64()
+            );
+            self.entry.update(|status| status.activity = Activity::OverBudget);
+            sleep(wait).await;
+        }
+        self.entry.update(|status| status.budget = budget);
+    }
+
+    /// The first waking is not a cold start, as nothing shows that the server was asleep.
+    async fn wake(&mut self, sleeps: Sleeps, has_slept: bool) {
+        let entry = &self.entry;
+        let woke = self.probe.wake(sleeps.timeout, &mut |event| observe(entry, None, event)).await;
+        if let (Ok(woke), true) = (woke, has_slept) {
+            entry.cold_starts.add(woke.is_some(), 1);
+            entry.update(|status| {
+                status.cold_start_seconds = Some(woke.unwrap_or(sleeps.timeout).as_secs_f64())
+            });
+        }
+    }
+
+    async fn round(&mut self, seed: u32) {
+        let (entry, mut ran) = (self.entry.clone(), false);
+        entry.update(|status| status.activity = Activity::Waiting);
+        for (pattern, live) in entry.plan.patterns.iter().zip(&entry.live) {
+            // The run ends no sooner than its stages, by when the summary before it has been up long enough.
+            let lead = entry.plan.hold.saturating_sub(pattern.duration().unwrap_or_default());
+            if let Some(published) =
+                entry.update(|status| status.last_runs.get(&pattern.name).map(|run| run.at))
+            {
+                sleep_until((published + lead).into()).await;
+            }
+            self.await_target(pattern).await;
+            if self.fits(pattern) {
+                ran |= self.run(pattern, live, seed).await;
+            }
+        }
+        if !ran {
+            sleep(RETRY).await;
+        }
+    }
+
+    /// Waits while traffic would say nothing about the server.
+    async fn await_target(&mut self, pattern: &Pattern) {
+        loop {
+            match self.prepare(pattern).await {
+                Ok(()) => return,
+                // An outage is measured like anything else, but a preview is still being deployed.
+                Err(Error::Unreachable { .. }) if !self.entry.plan.target.on_demand => return,
+                Err(_) => sleep(RETRY).await,
+            }
+        }
+    }
+
+    async fn prepare(&mut self, pattern: &Pattern) -> Result<(), Error> {
+        let entry = &self.entry;
+        let prepared = self.probe.prepare(pattern.timeout, &mut |event| observe(entry, None, event)).await;
+        self.note(prepared.as_ref().err());
+        prepared
+    }
+
+    /// Publishes a problem or its end, and logs it once.
+    fn note(&self, error: Option<&Error>) {
+        let (name, problem) = (&self.entry.plan.target.name, error.map(Error::to_string));
+        self.entry.desk.report(|progress| progress.problem.clone_from(&problem));
+        let before = self.entry.update(|status| {
+            // A server that lists its models but serves nothing stays down until it serves.
+            if problem.is_some() || status.problem.is_some() || status.up.is_none() {
+                status.up = Some(problem.is_none());
+            }
+            std::mem::replace(&mut status.problem, problem.clone())
+        });
+        match problem {
+            Some(problem) if before.as_ref() != Some(&problem) => tracing::error!("{name}: {problem}"),
+            None if before.is_some() => tracing::info!("{name}: it answers again"),
+            _ => {}
+        }
+    }
+
+    fn fits(&self, pattern: &Pattern) -> bool {
+        let Err(error) = self.probe.check_fit(pattern) else {
+            self.entry.update(|status| status.unfit.remove(&pattern.name));
+            return true;
+        };
+        if self.entry.update(|status| status.unfit.insert(pattern.name.clone(), error.to_string())).is_none()
+        {
+            tracing::error!("{}: {error}", self.entry.plan.target.name);
+        }
+        false
+    }
+
+    async fn run(&mut self, pattern: &Pattern, live: &LivePattern, seed: u32) -> bool {
+        let entry = self.entry.clone();
+        entry.update(|status| {
+            (status.activity, status.running) = (Activity::Running, Some(pattern.name.clone()))
+        });
+        let run = self.probe.run(pattern, seed, &mut |event| observe(&entry, Some(live), event)).await;
+        self.end_run();
+        let Ok(run) = run.inspect_err(|error| self.note(Some(error))) else { return false };
+        let summary = run.summary;
+        log(&summary);
+        live.runs.add(summary.invalid_reason, 1);
+        if summary.valid {
+            entry.update(|status| status.up = Some(summary.outcomes.ok > 0));
+        }
+        entry.desk.report(|progress| progress.last_ended = Some(summary.ended));
+        entry.publish(summary);
+        true
+    }
+
+    fn end_run(&self) {
+        self.entry.live.iter().for_each(|live| live.set_in_flight(0));
+        self.entry.update(|status| {
+            (status.activity, status.running) = (Activity::Waiting, None);
+            (status.server, status.gpus) = Default::default();
+        });
+    }
+}
+
+fn observe(entry: &Entry, live: Option<&LivePattern>, event: Event<'_>) {
+    match (event, live) {
+        (Event::Ended { shape, attempt }, Some(live)) => live.record(shape, attempt),
+        (Event::InFlight(requests), Some(live)) => live.set_in_flight(requests),
+        (Event::HeldBack, Some(live)) => drop(live.held_back.inc()),
+        (Event::Server(reading), _) => entry.update(|status| status.server.clone_from(reading)),
+        (Event::Gpus(devices), _) => entry.update(|status| status.gpus = devices.to_vec()),
+        (Event::Setup(usage), _) => {
+            entry.setup_tokens.add("prompt", usage.prompt_tokens.into());
+            entry.setup_tokens.add("output", usage.output_tokens.into());
+        }
+        (_, None) => {}
+    }
+}
+
+fn log(summary: &Summary) {
+    let Summary { target, pattern, offered, held_back, .. } = summary;
+    match summary.invalid_reason {
+        Some(reason) => tracing::warn!("{target}, {pattern}: the run is invalid. {}", reason.help()),
+        None => {
+            let delivery = summary.delivery.map_or("none".into(), text::percent);
+            tracing::info!(
+                "{target}, {pattern}: {delivery} of {offered} requests served, {held_back} held back"
+            );
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! What a gate and the exporter say to each other about an on-demand target.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// The control endpoint. The target's name follows it. `PUT` takes or renews a lease, `DELETE` ends it.
+pub const PATH: &str = "/api/v1/leases";
+/// A lease that is not renewed ends after this long, so a cancelled job frees its target.
+pub const LIFETIME: Duration = Duration::from_secs(60);
+
+/// A gate's claim on a target.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lease {
+    /// A random id of the gate that holds it.
+    pub holder: String,
+    /// What is deployed on the target.
+    pub revision: String,
+    /// Fills in `{pr}` in the target's URLs.
+    pub pull_request: Option<u64>,
+    /// A seed for each round asked for so far. A renewal may add to them.
+    pub seeds: Vec<u32>,
+}
+
+/// How far the exporter has come with a lease.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// Rounds that are finished and published.
+    pub rounds: usize,
+    /// The origin of its runs.
+    pub origin: String,
+    /// The target's patterns.
+    pub patterns: Vec<String>,
+    /// When the latest run under this lease ended, in Unix seconds.
+    pub last_ended: Option<f64>,
+    /// Why it cannot measure just now.
+    pub problem: Option<String>,
+}
