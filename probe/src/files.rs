@@ -10,6 +10,7 @@ use infercanary_model::{
     config::Config,
     limits,
     run::{self, Run},
+    summary::Summary,
     text,
 };
 use serde::de::DeserializeOwned;
@@ -59,16 +60,15 @@ pub struct RunFile {
 }
 
 impl RunFile {
-    /// Opens or creates it, so that a bad path fails before anything is measured.
-    pub fn open(path: &Path) -> Result<Self, Error> {
+    /// Opens or creates the file, if one is given, so that a bad path fails before anything is measured.
+    /// Also gives the runs that it holds. A file of another kind is refused, as adding would spoil it.
+    pub fn open_if(path: Option<&Path>) -> Result<(Option<Self>, Vec<Summary>), Error> {
+        let Some(path) = path else { return Ok((None, Vec::new())) };
         let file = File::options().read(true).append(true).create(true).open(path);
         let file =
             file.map_err(|error| Error::Settings(format!("cannot write {}: {error}", path.display())))?;
-        if file.metadata().is_ok_and(|metadata| metadata.len() > 0) {
-            // Adding to some other file would spoil it.
-            runs::<serde::de::IgnoredAny>(path)?;
-        }
-        Ok(Self { path: path.into(), file })
+        let is_empty = file.metadata().is_ok_and(|metadata| metadata.len() == 0);
+        Ok((Some(Self { path: path.into(), file }), if is_empty { Vec::new() } else { runs(path)? }))
     }
 
     /// Adds a run as one line.

@@ -115,9 +115,20 @@ impl Probe {
         self.model().context.map_or(Ok(()), |context| pattern.fits(context)).map_err(Error::Refused)
     }
 
+    /// What is deployed, as of the last [`Self::prepare`].
+    pub fn revision(&self) -> &str {
+        self.target.revision.as_deref().unwrap_or(self.look.revision())
+    }
+
+    /// Reads who the server is, and sends it no work.
+    pub async fn identify(&mut self) -> Result<(), Error> {
+        self.look = self.monitor.connect(&self.target).await?;
+        Ok(())
+    }
+
     /// Reads who the server is and, if that is new, learns how to ask it. Call it before each run.
     pub async fn prepare(&mut self, timeout: Duration, observer: Observer<'_>) -> Result<(), Error> {
-        self.look = self.monitor.connect(&self.target).await?;
+        self.identify().await?;
         if self.set_up_for.as_ref() == Some(&self.look) {
             return Ok(());
         }
@@ -222,7 +233,7 @@ impl Probe {
         (summary.target, summary.origin) = (self.target.name.clone(), self.origin.clone());
         summary.workload = self.target.workload(pattern);
         summary.identity = Identity {
-            revision: self.target.revision.clone().unwrap_or_else(|| self.look.revision().into()),
+            revision: self.revision().into(),
             deployment: lives.deployment(),
             version: self.look.version.clone(),
             model: model.unwrap_or_default().into(),

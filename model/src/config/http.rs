@@ -151,6 +151,12 @@ pub struct Http {
 }
 
 impl Http {
+    /// Where its secrets are kept.
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        let password = self.basic_auth.as_ref().map(|auth| &auth.password);
+        self.api_key.iter().chain(password).chain(self.secret_headers.values())
+    }
+
     pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let password = self.basic_auth.as_mut().map(|auth| &mut auth.password);
         let secrets = self.api_key.iter_mut().chain(password).chain(self.secret_headers.values_mut());

@@ -38,6 +38,9 @@ pub(super) async fn find(target: &Target) -> Result<ServedModel, Error> {
     else {
         return match fetched.status {
             // A balancer without a backend, or a server that is still loading.
+            StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE | StatusCode::GATEWAY_TIMEOUT => {
+                Err(unreachable(format!("it answered {answered}")))
+            }
             status if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
                 unlisted(unreachable(format!("it answered {answered}")))
             }

@@ -1,0 +1,167 @@
+//! `infercanary compare`.
+
+mod contender;
+mod pairs;
+mod server;
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Result, anyhow, ensure};
+use infercanary_model::{
+    builtin::Size,
+    config::{Config, Target},
+    limits, text,
+};
+use infercanary_probe::files::{self, RunFile};
+
+use self::server::Recipe;
+pub use self::{
+    contender::{Contender, Deploy},
+    pairs::Comparison,
+};
+use crate::{
+    conclusion::{self, Judged},
+    selection::{self, Traffic},
+};
+
+const NAMES: [&str; 2] = ["baseline", "candidate"];
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// What is deployed now: a URL, a target of the config or, with --serve, a profile
+    #[arg(long)]
+    baseline: String,
+    /// What might replace it
+    #[arg(long)]
+    candidate: String,
+    /// Start a server for each round with this shell command, which holds {profile} and {port}
+    #[arg(long, value_name = "CMD")]
+    serve: Option<String>,
+    /// Stop it with this command; --serve may then return at once, as `docker run -d` does
+    #[arg(long, value_name = "CMD", requires = "serve")]
+    stop: Option<String>,
+    /// Where the started server answers
+    #[arg(long, requires = "serve", default_value = "http://127.0.0.1:{port}")]
+    url: String,
+    /// How long a server may take to start
+    #[arg(long, value_name = "TIME", requires = "serve", default_value = "15m")]
+    start_timeout: humantime::Duration,
+    /// Let the commands have this variable although it looks like a secret, such as HF_TOKEN
+    #[arg(long, value_name = "NAME", requires = "serve")]
+    pass_env: Vec<String>,
+    /// The config; it needs no targets, and a single one lends its settings to both sides
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Add each run to this run file; runs of the same revisions that it holds count too
+    #[arg(long, value_name = "RUNS")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    conclusion: conclusion::Args,
+    #[command(flatten)]
+    traffic: Traffic,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    args.conclusion.conclude(async |publisher| args.judge(publisher.sha()).await).await
+}
+
+impl Args {
+    async fn judge(&self, commit: Option<&str>) -> Result<Judged> {
+        let mut config = selection::config(self.config.as_deref())?;
+        let hidden = server::secret_variables(&config, &self.pass_env);
+        let given = [&self.baseline, &self.candidate];
+        let mut targets = Vec::new();
+        for (name, given) in NAMES.into_iter().zip(given) {
+            let target = self.target(&config, given)?;
+            let size = target.size.or(Some(Size::Demanding));
+            targets.push(Target { name: name.into(), dedicated: true, size, ..target });
+        }
+        if let (None, None, Some(commit)) = (&self.serve, &targets[1].revision_url, commit) {
+            targets[1].revision = Some(commit.into());
+        }
+        self.traffic.apply(&mut config, targets)?;
+        let [baseline, candidate] = [0, 1].map(|side| {
+            let target = &config.targets[side];
+            (config.patterns_for(target).iter().map(|pattern| target.workload(pattern))).collect::<Vec<_>>()
+        });
+        ensure!(
+            baseline == candidate,
+            "the two targets differ in patterns, size, scale, api or extra_body; make them equal"
+        );
+
+        let (out, earlier) = RunFile::open_if(self.out.as_deref())?;
+        let contender = |side: usize| {
+            let (target, given) = (&config.targets[side], given[side]);
+            let probe = selection::probe(&config, target)?;
+            anyhow::Ok(match &self.serve {
+                Some(serve) => {
+                    Contender::new(given, probe, Deploy::Started(self.recipe(serve, given, hidden.clone())?))
+                }
+                None => Contender::new(&target.url.to_string(), probe, Deploy::Running),
+            })
+        };
+        let (mut sides, mut history) = ([contender(0)?, contender(1)?], self.conclusion.history()?);
+        // Where only the server's version names the candidate, earlier runs may be of another profile.
+        let add_up = config.targets[1].revision.is_some() || config.targets[1].revision_url.is_some();
+        for run in earlier {
+            match NAMES.iter().position(|name| *name == run.target).filter(|_| add_up) {
+                Some(side) => sides[side].runs.push(run),
+                None if run.target == NAMES[0] => history.push(run),
+                None => {}
+            }
+        }
+        Comparison { config: &config, sides, history, out }.decide().await
+    }
+
+    fn target(&self, config: &Config, given: &str) -> Result<Target> {
+        let mut target = match &self.serve {
+            None => selection::target(config, given)
+                .map_err(|error| anyhow!("{error}; a profile needs --serve"))?,
+            Some(_) => {
+                let mut target = selection::at_url(server::address(&self.url, 1)?);
+                let profile =
+                    files::read(Path::new(given), limits::DATA_BYTES).map_err(|cause| anyhow!(cause))?;
+                target.revision = Some(text::digest(profile));
+                target
+            }
+        };
+        if let ([lender], false) = (&config.targets[..], config.targets.contains(&target)) {
+            // Its key, replicas and GPUs stay with its own server, unless that is the one being started.
+            let same_server = lender.url.url().origin() == target.url.url().origin();
+            target = Target {
+                http: if same_server { lender.http.clone() } else { target.http },
+                gpus: lender.gpus.clone().filter(|_| self.serve.is_some()),
+                url: target.url,
+                revision: target.revision,
+                revision_url: None,
+                replicas: None,
+                on_demand: false,
+                ..lender.clone()
+            };
+        }
+        Ok(target)
+    }
+
+    fn recipe(&self, serve: &str, profile: &str, hidden: Vec<OsString>) -> Result<Recipe> {
+        ensure!(
+            serve.contains("{profile}"),
+            "--serve must hold {{profile}}, or both sides would be the same server"
+        );
+        ensure!(
+            serve.contains("{port}") || !self.url.contains("{port}"),
+            "--serve must hold {{port}}, or --url must say where the server answers"
+        );
+        Ok(Recipe {
+            serve: serve.into(),
+            stop: self.stop.clone(),
+            url: self.url.clone(),
+            profile: std::path::absolute(profile)?,
+            start_timeout: self.start_timeout.into(),
+            hidden,
+        })
+    }
+}

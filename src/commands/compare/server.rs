@@ -1,0 +1,171 @@
+//! A server that `--serve` starts, and that cannot outlive us.
+
+use std::{
+    env,
+    ffi::OsString,
+    fs::File,
+    io::{Read, Seek, SeekFrom},
+    net::TcpListener,
+    os::unix::process::CommandExt,
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow};
+use infercanary_model::{
+    config::{Address, Config, Secret},
+    text,
+};
+
+const PROFILE_VARIABLE: &str = "SERVING_PROFILE";
+const LOG_TAIL_BYTES: u64 = 16 << 10;
+const LOG_TAIL_LINES: usize = 40;
+
+/// Waits for its standard input to close, which happens however we end, even by SIGKILL.
+/// Then it runs the stop command, `$2`, and ends the server's process group, `$1`.
+const WATCHDOG: &str = r#"
+read -r _
+sh -c "$2" </dev/null
+kill -s TERM -- "-$1" 2>/dev/null || exit 0
+tries=0
+while kill -s 0 -- "-$1" 2>/dev/null && [ $((tries += 1)) -le 200 ]; do sleep 0.1; done
+kill -s KILL -- "-$1" 2>/dev/null
+"#;
+
+/// How to start and stop one profile's server.
+pub struct Recipe {
+    pub(super) serve: String,
+    pub(super) stop: Option<String>,
+    pub(super) url: String,
+    pub(super) profile: PathBuf,
+    pub(super) start_timeout: Duration,
+    /// Variables that the commands do not get.
+    pub(super) hidden: Vec<OsString>,
+}
+
+/// `--url` with its port filled in.
+pub(super) fn address(url: &str, port: u16) -> Result<Address> {
+    url.replace("{port}", &port.to_string()).parse().map_err(|cause| anyhow!("--url: {cause}"))
+}
+
+/// The variables that a pull request's profile must not see: secrets, and the files that steer a CI job.
+pub(super) fn secret_variables(config: &Config, passed: &[String]) -> Vec<OsString> {
+    let blocks = config.targets.iter().map(|target| &target.http).chain([&config.prometheus.http]);
+    let configured: Vec<_> = blocks.flat_map(|http| http.secrets()).chain(&config.control_token).collect();
+    let github_token = env::var("GITHUB_TOKEN").ok().filter(|token| token.len() >= 8);
+    let is_secret = |name: &str, value: &str| {
+        let upper = name.to_uppercase();
+        upper.split('_').any(|word| {
+            ["TOKEN", "SECRET", "PASSWORD", "KEY", "APIKEY", "PAT", "CREDENTIALS"].contains(&word)
+        }) || ["GITHUB_", "ACTIONS_", "INPUT_"].iter().any(|prefix| upper.starts_with(prefix))
+            || configured.contains(&&Secret::Env(name.into()))
+            || github_token.as_ref().is_some_and(|token| value.contains(token))
+    };
+    // These say where the job runs, and Docker recipes mount the first.
+    let harmless = ["GITHUB_WORKSPACE", "GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT", "GITHUB_SHA"];
+    let is_hidden = |name: &str, value: &str| {
+        is_secret(name, value) && !harmless.contains(&name) && !passed.iter().any(|passed| passed == name)
+    };
+    env::vars_os()
+        .filter(|(name, value)| is_hidden(&name.to_string_lossy(), &value.to_string_lossy()))
+        .map(|(name, _)| name)
+        .collect()
+}
+
+impl Recipe {
+    /// A port that is free now, and where the server will answer.
+    pub(super) fn free_address(&self) -> Result<(u16, Address)> {
+        let port = TcpListener::bind("127.0.0.1:0")
+            .and_then(|listener| listener.local_addr())
+            .context("no port is free")?
+            .port();
+        Ok((port, address(&self.url, port)?))
+    }
+
+    pub(super) fn start(&self, port: u16) -> Result<Server> {
+        let log = tempfile::tempfile().context("cannot make a file for the server's log")?;
+        let mut serve = self.shell(&self.fill(&self.serve, port));
+        let mut server =
+            (serve.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?).spawn())
+                .context("cannot run sh")?;
+        let mut watch = self.shell(WATCHDOG);
+        watch.args([
+            "watchdog",
+            &server.id().to_string(),
+            &self.fill(self.stop.as_deref().unwrap_or_default(), port),
+        ]);
+        let watchdog =
+            watch.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().inspect_err(|_| drop(server.kill()));
+        Ok(Server {
+            server,
+            watchdog: watchdog.context("cannot run sh")?,
+            log,
+            may_return: self.stop.is_some(),
+        })
+    }
+
+    /// A pull request names its profile, so a path that the shell would interpret goes in a variable.
+    fn fill(&self, command: &str, port: u16) -> String {
+        let is_plain = |path: &&str| path.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+".contains(c));
+        let profile =
+            self.profile.to_str().filter(is_plain).map_or(format!("\"${PROFILE_VARIABLE}\""), String::from);
+        command.replace("{port}", &port.to_string()).replace("{profile}", &profile)
+    }
+
+    fn shell(&self, script: &str) -> Command {
+        let mut command = Command::new("sh");
+        // A group of its own keeps Ctrl-C from it, and lets us end all that it starts.
+        command.args(["-c", script]).env(PROFILE_VARIABLE, &self.profile).process_group(0);
+        for name in &self.hidden {
+            command.env_remove(name);
+        }
+        command
+    }
+}
+
+/// Stopped when it is dropped.
+pub(super) struct Server {
+    server: Child,
+    watchdog: Child,
+    log: File,
+    /// The serve command may leave the server to something else, such as Docker.
+    may_return: bool,
+}
+
+impl Server {
+    pub(super) fn check_alive(&mut self) -> Result<(), String> {
+        match self.server.try_wait() {
+            Ok(Some(status)) if !(status.success() && self.may_return) => {
+                Err(format!("The command ended ({status})."))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn log_tail(&mut self) -> String {
+        let mut bytes = Vec::new();
+        let start = self.log.metadata().map_or(0, |metadata| metadata.len().saturating_sub(LOG_TAIL_BYTES));
+        // What could not be read is just not shown.
+        let _ = self
+            .log
+            .seek(SeekFrom::Start(start))
+            .and_then(|_| (&self.log).take(LOG_TAIL_BYTES).read_to_end(&mut bytes));
+        let log = String::from_utf8_lossy(&bytes);
+        let lines: Vec<_> = log.lines().map(|line| text::one_line(line, 400)).collect();
+        lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].join("\n")
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        drop(self.watchdog.stdin.take());
+        while matches!(self.watchdog.try_wait(), Ok(None)) {
+            // Until it is reaped, its group counts as alive.
+            let _ = self.server.try_wait();
+            thread::sleep(Duration::from_millis(10));
+        }
+        let _ = self.server.try_wait();
+    }
+}

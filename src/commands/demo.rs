@@ -1,0 +1,46 @@
+//! `infercanary demo`: `compare`, with two profiles of the simulator over real sockets.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use infercanary_gate::render;
+use infercanary_model::config::{Config, Target};
+use infercanary_sim::Profile;
+
+use super::compare::{Comparison, Contender, Deploy};
+use crate::{conclusion, process, selection};
+
+const FAST_SERVER: &str =
+    "sim-step-ms: 1\nsim-request-ms: 0.02\nsim-prompt-token-ms: 0.002\nsim-step-noise: 0.05";
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Where to write the HTML report
+    #[arg(long, value_name = "FILE", default_value = "infercanary-demo.html")]
+    report: PathBuf,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    eprintln!(
+        "A pull request lowers max-num-seqs from 256 to 2 on a simulated server. Is that a regression?"
+    );
+    let config = Config::from_yaml(include_str!("demo.yaml"))?;
+    let contender = |name: &str, sequences: u32| {
+        let setting = format!("max-num-seqs: {sequences}");
+        let mut target = Target::new(name, "http://127.0.0.1".parse().map_err(|cause| anyhow!("{cause}"))?);
+        (target.dedicated, target.revision) = (true, Some(setting.clone()));
+        let profile = Profile::from_yaml(&format!("{FAST_SERVER}\n{setting}"))?;
+        anyhow::Ok(Contender::new(
+            name,
+            selection::probe(&config, &target)?,
+            Deploy::Simulated(Box::new(profile)),
+        ))
+    };
+    let sides = [contender("main", 256)?, contender("pull request", 2)?];
+    let judged = Comparison { config: &config, sides, history: Vec::new(), out: None }.decide().await?;
+    process::print(render::text(&judged.verdict))?;
+    if let Err(error) = conclusion::write_report(&args.report, &judged.runs, Some(&judged.verdict)) {
+        tracing::warn!("{error:#}");
+    }
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! Where one side's stored runs come from.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::{Result, anyhow};
+use infercanary_gate::{judge::Side, prometheus::Store};
+use infercanary_model::{run::Run, summary::Summary};
+use infercanary_probe::files;
+
+/// A run file, or a target in Prometheus.
+pub(super) struct Source<'a> {
+    pub label: &'a str,
+    pub revision: Option<String>,
+    pub runs: Vec<Summary>,
+    /// Why a store that works has no runs, or not all.
+    pub missing: Option<String>,
+    /// Missing for a file.
+    store: Option<&'a Store>,
+}
+
+impl<'a> Source<'a> {
+    pub(super) fn new(given: &'a str, store: Option<&'a Store>) -> Result<Self> {
+        let store = store.filter(|_| !given.ends_with(".jsonl"));
+        let (label, revision) = match given.split_once('@').filter(|_| store.is_some()) {
+            Some((target, revision)) => (target, Some(revision.into())),
+            None => (given, None),
+        };
+        let runs = match store {
+            Some(_) => Vec::new(),
+            None if Path::new(given).exists() => files::runs(Path::new(given))?,
+            None => {
+                return Err(anyhow!("there is no run file {given}; to name a target, give --prometheus URL"));
+            }
+        };
+        Ok(Self { label, revision, runs, missing: None, store })
+    }
+
+    pub(super) async fn read(&mut self, window: Duration) -> Result<()> {
+        let Some(store) = self.store else { return Ok(()) };
+        (self.runs, self.missing) = match store.runs(self.label, self.revision.as_deref(), window).await {
+            Ok(runs) => (runs, None),
+            Err(error) if error.is_missing_data() => (Vec::new(), Some(error.to_string())),
+            Err(error) => return Err(error.into()),
+        };
+        Ok(())
+    }
+
+    /// Where revisions are commits, only `commit`'s runs may be judged for it. Says whether that changed anything.
+    pub(super) fn pin_to(&mut self, commit: &str) -> bool {
+        if self.revision.is_some() {
+            return false;
+        }
+        let is_hash = |text: &str| text.len() >= 7 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let mut revisions =
+            self.runs.iter().rev().map(|run| run.identity.revision.as_str()).filter(|text| is_hash(text));
+        let abbreviated =
+            revisions.clone().find(|revision| commit.starts_with(revision) || revision.starts_with(commit));
+        // A shorter hash may be a profile's, which a new commit need not change.
+        let other_commit = revisions.any(|revision| revision.len() >= 40).then_some(commit);
+        self.revision = abbreviated.or(other_commit).map(String::from);
+        self.revision.is_some()
+    }
+
+    pub(super) fn side(&self) -> Side<'_> {
+        Side { label: self.label, revision: self.revision.as_deref(), runs: &self.runs }
+    }
+
+    /// Its runs for a report, with their detail if it is a file.
+    pub(super) fn into_runs(self) -> Vec<Run> {
+        let detailed = self.store.is_none().then(|| files::runs(Path::new(self.label)).ok()).flatten();
+        detailed
+            .filter(|runs: &Vec<Run>| !runs.is_empty())
+            .unwrap_or_else(|| self.runs.into_iter().map(Run::from).collect())
+    }
+}

@@ -1,0 +1,173 @@
+//! The config that `init` writes.
+
+use std::{fmt::Write, time::Duration};
+
+use infercanary_model::{
+    builtin::{self, Size},
+    config::{Objective, Secret, Target},
+    length::Length,
+    pattern::{Load, Pattern, Shape},
+    text,
+};
+use serde_json::json;
+
+use super::capacity::Capacity;
+
+/// The rate of `steady` as a share of capacity. A burst is three times that, and a spike a little more.
+const GENTLE_SHARE: f64 = 0.06;
+const DEMANDING_SHARE: f64 = 0.37;
+/// Requests in a demanding `steady` run, for its p99.
+const STEADY_REQUESTS: f64 = 300.0;
+
+/// What `init` has learnt.
+pub(super) struct Findings {
+    pub target: Target,
+    pub size: Size,
+    pub capacity: Capacity,
+    pub objectives: Vec<Objective>,
+    pub context: Option<u32>,
+    /// The built-in lengths are divided by this, for a small context or a slow server.
+    pub shrink: u32,
+    /// The fewest tokens that a prompt can have.
+    pub shortest_prompt: u32,
+}
+
+impl Findings {
+    /// A built-in shape at the lengths that suit the server.
+    pub(super) fn fitted(&self, shape: &Shape) -> Shape {
+        let shrunk = |length: Length, least: u32| Length::Fixed((length.range().0 / self.shrink).max(least));
+        Shape {
+            prompt_tokens: shrunk(shape.prompt_tokens, self.shortest_prompt),
+            output_tokens: shrunk(shape.output_tokens, 2),
+            shared_prefix_tokens: shape.shared_prefix_tokens / self.shrink,
+            ..shape.clone()
+        }
+    }
+
+    fn patterns(&self) -> Vec<Pattern> {
+        let builtins = builtin::all(self.size);
+        let builtin_rate = builtins[0].requests() / builtins[0].duration().unwrap_or_default().as_secs_f64();
+        let rate = match self.size {
+            // More would only cost more.
+            Size::Gentle => (self.capacity.rate * GENTLE_SHARE).min(builtin_rate),
+            Size::Demanding => self.capacity.rate * DEMANDING_SHARE,
+        };
+        let pin = |builtin: Pattern| {
+            let cap = builtin.max_in_flight;
+            let mut pattern = builtin.scaled(rate / builtin_rate);
+            pattern.shapes = pattern.shapes.iter().map(|shape| self.fitted(shape)).collect();
+            // A slow server has few requests a second but not few in flight.
+            pattern.max_in_flight = match (self.size, self.capacity.concurrency) {
+                (Size::Demanding, Some(full)) => (2 * full).max(16),
+                _ => pattern.max_in_flight.max(cap),
+            };
+            let stretch = (STEADY_REQUESTS / pattern.requests()).max(1.0);
+            if let (Load::Open { stages, .. }, builtin::STEADY, Size::Demanding) =
+                (&mut pattern.load, &*pattern.name, self.size)
+            {
+                stages.iter_mut().for_each(|stage| {
+                    stage.duration = Duration::from_secs(stage.duration.mul_f64(stretch).as_secs())
+                });
+            }
+            pattern
+        };
+        builtins.into_iter().map(pin).collect()
+    }
+
+    pub(super) fn yaml(&self, small: &Shape, url: &str) -> Result<String, std::fmt::Error> {
+        let (target, mut out) = (&self.target, String::new());
+        let how = if self.capacity.concurrency.is_some() { "measured" } else { "as given" };
+        writeln!(out, "# Capacity, {how}: {} requests a second", digits(self.capacity.rate))?;
+        writeln!(
+            out,
+            "# of {} prompt and {} output tokens.",
+            small.prompt_tokens.range().0,
+            small.output_tokens.range().0
+        )?;
+        if let Some(context) = self.context {
+            writeln!(out, "# The model's context holds {context} tokens.")?;
+        }
+        writeln!(out, "\n# How often Prometheus scrapes the exporter.\nscrape_interval: 15s\n")?;
+        writeln!(out, "targets:\n  - name: main\n    url: {}\n    api: {}", json!(url), target.api)?;
+        if let Some(model) = &target.model {
+            writeln!(out, "    model: {}", json!(model))?;
+        }
+        if let Some(Secret::Env(name)) = &target.http.api_key {
+            writeln!(out, "    http: {{api_key: {{env: {name}}}}}")?;
+        }
+        match (self.size, self.capacity.concurrency) {
+            (Size::Demanding, _) => writeln!(
+                out,
+                "    # No users share it: rounds run back to back and overload it.\n    dedicated: true"
+            )?,
+            (Size::Gentle, full) => {
+                writeln!(out, "    # Between the starts of rounds.\n    interval: 10m")?;
+                if let Some(full) = full {
+                    writeln!(
+                        out,
+                        "    # Hold back while the server has this many requests of its users.\n    busy_at: {}",
+                        (full / 8).max(2)
+                    )?;
+                }
+            }
+        }
+        writeln!(out, "\n# For goodput, alerts and the gate.\nobjectives:")?;
+        for objective in &self.objectives {
+            let limit = match objective.under {
+                Some(limit) => format!("under: {}", humantime::format_duration(limit)),
+                None => format!("at_least: {}", text::percent(objective.share())),
+            };
+            writeln!(out, "  - {{pattern: {}, measure: {}, {limit}}}", builtin::STEADY, objective.measure)?;
+        }
+        let intent = match self.size {
+            Size::Gentle => "The highest is at most a fifth of capacity.",
+            Size::Demanding => "steady is well under capacity, and burst and spike just over it.",
+        };
+        writeln!(out, "\n# Rates are requests a second; `to` ramps. {intent}\npatterns:")?;
+        self.patterns().iter().try_for_each(|pattern| write_pattern(&mut out, pattern))?;
+        Ok(out)
+    }
+}
+
+fn write_pattern(out: &mut String, pattern: &Pattern) -> std::fmt::Result {
+    writeln!(out, "  - name: {}\n    stages:", pattern.name)?;
+    if let Load::Open { stages, .. } = &pattern.load {
+        for stage in stages {
+            let to = if stage.end_rate() == stage.rate {
+                String::new()
+            } else {
+                format!(", to: {}", digits(stage.end_rate()))
+            };
+            writeln!(
+                out,
+                "      - {{duration: {}s, rate: {}{to}}}",
+                stage.duration.as_secs(),
+                digits(stage.rate)
+            )?;
+        }
+    }
+    writeln!(out, "    shapes:")?;
+    for Shape { name, prompt_tokens, output_tokens, shared_prefix_tokens, weight, .. } in &pattern.shapes {
+        let shared = if *shared_prefix_tokens > 0 {
+            format!(", shared_prefix_tokens: {shared_prefix_tokens}")
+        } else {
+            String::new()
+        };
+        let (prompt, output) = (prompt_tokens.range().0, output_tokens.range().0);
+        writeln!(
+            out,
+            "      - {{name: {name}, prompt_tokens: {prompt}, output_tokens: {output}{shared}, weight: {weight}}}"
+        )?;
+    }
+    writeln!(
+        out,
+        "    max_in_flight: {}\n    timeout: {}",
+        pattern.max_in_flight,
+        humantime::format_duration(pattern.timeout)
+    )
+}
+
+/// Three significant digits, however small the number.
+fn digits(number: f64) -> f64 {
+    format!("{number:.2e}").parse().unwrap_or(number)
+}

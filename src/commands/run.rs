@@ -1,0 +1,110 @@
+//! `infercanary run`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::ArgGroup;
+use infercanary_gate::matrix;
+use infercanary_model::{
+    config::Config,
+    pattern::Pattern,
+    run::to_line,
+    schedule::{SEEDS, seed_of_round},
+    summary::Summary,
+};
+use infercanary_probe::{Probe, files::RunFile};
+
+use crate::{
+    conclusion::Format,
+    measure, process,
+    progress::Progress,
+    selection::{self, Traffic},
+};
+
+#[derive(Debug, clap::Args)]
+#[command(group = ArgGroup::new("what").required(true).multiple(true).args(["target", "config"]))]
+pub struct Args {
+    /// The server's URL, or the name of a target in the config; a URL's key, if any, is in INFERCANARY_API_KEY
+    #[arg(long, value_name = "URL")]
+    target: Option<String>,
+    /// The config; without --target, each of its targets is measured in turn
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// How often to send each pattern; a gate needs three
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    rounds: u32,
+    /// The first round's seed [default: 0, or the next after this revision's runs in --out]
+    #[arg(long, value_parser = clap::value_parser!(u64).range(0..u64::from(SEEDS)))]
+    seed: Option<u64>,
+    /// What is deployed, such as a commit
+    #[arg(long)]
+    revision: Option<String>,
+    /// Add each run to this run file
+    #[arg(long, value_name = "RUNS")]
+    out: Option<PathBuf>,
+    /// What to print; JSON is a line for each run
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    traffic: Traffic,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let config = args.config()?;
+    let (mut out, earlier) = RunFile::open_if(args.out.as_deref())?;
+    let mut plans = Vec::new();
+    for target in &config.targets {
+        let (mut probe, patterns) = (selection::probe(&config, target)?, config.patterns_for(target));
+        measure::check(&mut probe, &patterns).await.with_context(|| format!("target `{}`", target.name))?;
+        let first_round = args.seed.unwrap_or_else(|| next_round(&earlier, &probe, &patterns[0]));
+        plans.push((probe, patterns, first_round));
+    }
+    let all_patterns: Vec<_> = plans.iter().flat_map(|(_, patterns, _)| patterns.clone()).collect();
+    let (mut progress, mut summaries) = (Progress::new(&all_patterns, args.rounds as usize), Vec::new());
+    for round in 0..args.rounds {
+        for (probe, patterns, first_round) in &mut plans {
+            let title = format!("{}, round {} of {}", probe.target().name, round + 1, args.rounds);
+            let seed = seed_of_round(*first_round + u64::from(round));
+            let finished = |run: infercanary_model::run::Run| {
+                let saved = out.iter_mut().try_for_each(|out| out.append(&run));
+                match args.format {
+                    Format::Json => process::print(to_line(&run.summary))?,
+                    Format::Text => summaries.push(run.summary),
+                }
+                Ok(saved?)
+            };
+            measure::round(probe, patterns, seed, (&mut progress, &title), finished).await?;
+        }
+    }
+    if args.format == Format::Text {
+        process::print(matrix::text(&summaries.iter().collect::<Vec<_>>()))?;
+    }
+    Ok(())
+}
+
+impl Args {
+    fn config(&self) -> Result<Config> {
+        let mut config = selection::config(self.config.as_deref())?;
+        let mut targets = match &self.target {
+            Some(target) => vec![selection::target(&config, target)?],
+            None => config.targets.iter().filter(|target| !target.on_demand).cloned().collect(),
+        };
+        ensure!(!targets.is_empty(), "the config has no `targets` to measure; add one, or give --target URL");
+        for target in targets.iter_mut().filter(|_| self.revision.is_some()) {
+            (target.revision, target.revision_url) = (self.revision.clone(), None);
+        }
+        self.traffic.apply(&mut config, targets)?;
+        Ok(config)
+    }
+}
+
+/// Seeds go on where the file's runs stopped, so that two files of as many rounds pair up however they were made.
+fn next_round(earlier: &[Summary], probe: &Probe, pattern: &Pattern) -> u64 {
+    let workload = probe.target().workload(pattern);
+    let is_alike = |run: &&Summary| {
+        run.target == probe.target().name
+            && run.identity.revision == probe.revision()
+            && run.workload == workload
+    };
+    earlier.iter().rfind(is_alike).map_or(0, |run| u64::from(run.seed) + 1)
+}

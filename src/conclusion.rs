@@ -1,0 +1,108 @@
+//! What `gate`, `compare` and `demo` do with a verdict.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result};
+use infercanary_gate::{
+    github::State,
+    markdown, render, report,
+    verdict::{Decision, Verdict},
+};
+use infercanary_model::{run::Run, summary::Summary, text};
+use infercanary_probe::files;
+
+use crate::{
+    process,
+    publish::{PublishArgs, Publisher},
+};
+
+/// Leaves room under GitHub's 65,536 characters for what publishing adds.
+const COMMENT_CHARS: usize = 60_000;
+
+/// What goes to standard output.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// Tables for a terminal
+    #[default]
+    Text,
+    /// JSON alone
+    Json,
+}
+
+/// A verdict and the runs behind it.
+pub struct Judged {
+    /// The verdict.
+    pub verdict: Verdict,
+    /// The runs of both sides, with their detail where that is at hand.
+    pub runs: Vec<Run>,
+}
+
+/// The flags that `gate` and `compare` share.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A run file of unchanged code, from which the run spread is learnt; may be repeated
+    #[arg(long, value_name = "RUNS", num_args = 1..)]
+    history: Vec<PathBuf>,
+    /// What to print
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Also write an HTML report
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    #[command(flatten)]
+    publish: PublishArgs,
+}
+
+impl Args {
+    /// The runs of `--history`.
+    pub fn history(&self) -> Result<Vec<Summary>> {
+        Ok(self.history.iter().map(|path| files::runs(path)).collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    /// Whether the runs' detail is needed.
+    pub fn has_report(&self) -> bool {
+        self.report.is_some()
+    }
+
+    /// Judges, prints and publishes. A failure to judge is published too, so that no earlier pass stands.
+    pub async fn conclude(&self, judge: impl AsyncFnOnce(&Publisher) -> Result<Judged>) -> Result<ExitCode> {
+        let publisher = self.publish.prepare()?;
+        let judged = match judge(&publisher).await {
+            Ok(judged) => judged,
+            Err(error) => {
+                let cause = text::one_line(&format!("{error:#}"), 2_000);
+                let body = format!("**No verdict.** {}", markdown::escape(&cause));
+                publisher.publish(State::Error, &format!("No verdict: {cause}"), &body).await;
+                return Err(error);
+            }
+        };
+        let verdict = &judged.verdict;
+        let shown = process::print(match self.format {
+            Format::Text => render::text(verdict),
+            Format::Json => serde_json::to_string(verdict)?,
+        });
+        let reported =
+            self.report.iter().try_for_each(|path| write_report(path, &judged.runs, Some(verdict)));
+        let state = match verdict.decision {
+            Decision::Pass => State::Pass,
+            Decision::Regression => State::Regression,
+            Decision::Inconclusive => State::Inconclusive,
+        };
+        let code = publisher
+            .publish(state, &render::headline(verdict), &render::markdown(verdict, COMMENT_CHARS))
+            .await;
+        shown.and(reported).map(|()| code)
+    }
+}
+
+/// Writes the HTML report of runs or of a comparison.
+pub fn write_report(path: &Path, runs: &[Run], verdict: Option<&Verdict>) -> Result<()> {
+    fs::write(path, report::html(runs, verdict)?)
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    eprintln!("The report is in {}.", path.display());
+    Ok(())
+}

@@ -1,3 +1,0 @@
-//! The `infercanary` command.
-
-fn main() {}

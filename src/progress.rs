@@ -1,0 +1,60 @@
+//! What is being measured and how long it will take, on standard error.
+
+use std::time::{Duration, Instant};
+
+use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
+use infercanary_model::{
+    outcome::Outcome,
+    pattern::{Load, Pattern},
+};
+use infercanary_probe::Event;
+
+/// A bar for the run in progress on a terminal, and a line for each run in a log.
+pub struct Progress {
+    /// The time that the planned runs still need.
+    left: Duration,
+}
+
+impl Progress {
+    /// For `rounds` rounds of these patterns.
+    pub fn new(patterns: &[Pattern], rounds: usize) -> Self {
+        let round: Duration = patterns.iter().filter_map(Pattern::duration).sum();
+        Self { left: round.saturating_mul(u32::try_from(rounds).unwrap_or(u32::MAX)) }
+    }
+
+    /// Announces a run, and gives what follows its events.
+    pub fn start(&mut self, title: &str, pattern: &Pattern) -> impl FnMut(Event<'_>) + Send + use<> {
+        let left = if self.left.is_zero() {
+            String::new()
+        } else {
+            format!(", about {} left", HumanDuration(self.left))
+        };
+        let title = format!("{title}, {}", pattern.name);
+        self.left = self.left.saturating_sub(pattern.duration().unwrap_or_default());
+        let style = ProgressStyle::with_template("{prefix} {wide_bar} {msg}")
+            .unwrap_or_else(|_| ProgressStyle::default_bar());
+        let bar = ProgressBar::new(pattern.requests() as u64)
+            .with_style(style)
+            .with_finish(ProgressFinish::AndClear);
+        if bar.is_hidden() {
+            eprintln!("{title}{left}");
+        }
+        if let Load::Trace(trace) = &pattern.load {
+            eprintln!("{title}: {}", trace.account());
+        }
+        bar.set_prefix(title);
+        let (ends, after) = (Instant::now() + pattern.duration().unwrap_or_default(), self.left);
+        let mut unserved = 0;
+        move |event| match event {
+            Event::Ended { attempt, .. } if !bar.is_hidden() => {
+                unserved += u64::from(attempt.ending.outcome() != Outcome::Ok);
+                bar.inc(1);
+            }
+            Event::Server(_) if !bar.is_hidden() => {
+                let left = (after + ends.saturating_duration_since(Instant::now())).max(bar.eta());
+                bar.set_message(format!("{unserved} unserved, about {} left", HumanDuration(left)));
+            }
+            _ => {}
+        }
+    }
+}
