@@ -75,7 +75,7 @@ impl Args {
             Ok(judged) => judged,
             Err(error) => {
                 let cause = text::one_line(&format!("{error:#}"), 2_000);
-                let body = format!("**No verdict.** {}", markdown::escape(&cause));
+                let body = format!("**No verdict.** {}", markdown::inert(&cause));
                 publisher.publish(State::Error, &format!("No verdict: {cause}"), &body).await;
                 return Err(error);
             }
