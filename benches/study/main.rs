@@ -55,16 +55,20 @@ impl Study {
 
     fn unchanged_code(&mut self) {
         println!("Unchanged code: % called a regression / % not passed (mean pairs)\n");
-        println!("| Restarts | Run noise | Deployment noise | 4 patterns | with history | `steady` alone | with history |");
+        println!(
+            "| Restarts | Run noise | Deployment noise | 4 patterns | with history | `steady` alone | with history |"
+        );
         println!("| --- | --: | --: | --: | --: | --: | --: |");
         for restarts in [true, false] {
             for run_noise in [0.01, 0.03, 0.08] {
                 for deployment_noise in [0.0, 0.03] {
-                    let figures = [(4, false), (4, true), (1, false), (1, true)].map(|(patterns, history)| {
-                        let setting = Setting { restarts, history, patterns, run_noise, deployment_noise };
-                        let Rates { blocked, passed, pairs, .. } = self.rates(setting, Change::NONE);
-                        format!("{} / {} ({pairs:.1})", percent(blocked), percent(1.0 - passed))
-                    });
+                    let figures =
+                        [(4, false), (4, true), (1, false), (1, true)].map(|(patterns, history)| {
+                            let setting =
+                                Setting { restarts, history, patterns, run_noise, deployment_noise };
+                            let Rates { blocked, passed, pairs, .. } = self.rates(setting, Change::NONE);
+                            format!("{} / {} ({pairs:.1})", percent(blocked), percent(1.0 - passed))
+                        });
                     let restarts = if restarts { "every round" } else { "none" };
                     let noise = [run_noise, deployment_noise].map(|noise| format!("{:.0}%", noise * 100.0));
                     println!("| {restarts} | {} | {} |", noise.join(" | "), figures.join(" | "));
@@ -75,7 +79,9 @@ impl Study {
 
     fn changes(&mut self, title: &str, setting: Setting) {
         println!("\n{title}\n");
-        println!("| Change | Regression | Inconclusive | Pass | Mean pairs | Fixed +10% blocks | Max - min blocks |");
+        println!(
+            "| Change | Regression | Inconclusive | Pass | Mean pairs | Fixed +10% blocks | Max - min blocks |"
+        );
         println!("| --- | --: | --: | --: | --: | --: | --: |");
         for (name, change) in CHANGES {
             let Rates { blocked, passed, pairs, by_threshold, by_range } = self.rates(setting, change);
@@ -94,11 +100,15 @@ fn main() {
     let bank = Bank::new(u32::from(seed) * SEEDS, GRID);
     let mut study = Study { bank, pull_requests, next_seed: u64::from(seed) << 32 };
     study.unchanged_code();
-    let restarts = Setting { restarts: true, history: true, patterns: 4, run_noise: 0.03, deployment_noise: 0.0 };
+    let restarts =
+        Setting { restarts: true, history: true, patterns: 4, run_noise: 0.03, deployment_noise: 0.0 };
     study.changes("Restarts and history, 3% run noise", restarts);
     let noisier = Setting { deployment_noise: 0.03, ..restarts };
     study.changes("Restarts and no history, 3% noise of both kinds", Setting { history: false, ..noisier });
     let standing = Setting { restarts: false, ..noisier };
     study.changes("One deployment a side and history, 3% noise of both kinds", standing);
-    study.changes("One deployment a side and no history, 3% noise of both kinds", Setting { history: false, ..standing });
+    study.changes(
+        "One deployment a side and no history, 3% noise of both kinds",
+        Setting { history: false, ..standing },
+    );
 }

@@ -107,7 +107,8 @@ struct Server {
 
 impl Machine<'_> {
     fn pull_request(&mut self, config: &Config, change: Change) -> Verdict {
-        let server = |revision, change| Server { revision, change, process: None, rounds: 0, runs: Vec::new() };
+        let server =
+            |revision, change| Server { revision, change, process: None, rounds: 0, runs: Vec::new() };
         let mut sides = [server("main", Change::NONE), server("pull", change)];
         self.now = 0.0;
         if self.setting.history {

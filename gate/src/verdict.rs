@@ -83,12 +83,18 @@ pub struct Cell {
     pub learnt: bool,
     /// A larger change is a regression, if the pairs agree.
     pub bar: f64,
-    /// A pass must rule out this change.
+    /// A pass needs the change to be under this, with a margin for the spread.
     pub limit: f64,
+    /// The limit is the budget, however noisy the cell is: a median of `steady` or the first pattern.
+    pub anchor: bool,
+    /// What a clear cell rules out: the limit, or more where a deployment's luck could hide more.
+    pub ruled_out: f64,
     /// Seconds under which a difference is the client's timing error and counts as none.
     pub floor: f64,
     /// The pairs that are worse by at least half of the bar.
     pub agreeing: usize,
+    /// The pairs that are worse by more than the limit and the spread together.
+    pub far_worse: usize,
 }
 
 impl Cell {

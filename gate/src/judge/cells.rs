@@ -44,6 +44,15 @@ impl<'a> Key<'a> {
         }
     }
 
+    /// Whether it is a typical latency. The longest gap is already the worst of many.
+    pub(super) fn is_median(self) -> bool {
+        matches!(self, Self::Latency(_, metric, Percentile::P50) if metric != Metric::LongestGap)
+    }
+
+    pub(super) fn is_tail(self) -> bool {
+        matches!(self, Self::Latency(.., Percentile::P95 | Percentile::P99))
+    }
+
     /// Its value in a run, if that is a sane number.
     pub(super) fn value(self, run: &Summary) -> Option<f64> {
         let value = match self {
@@ -77,14 +86,10 @@ impl<'a> Key<'a> {
         };
         let count = shape.metric(metric).count as f64;
         let hit = count * (under_way.unwrap_or(0.0) + HICCUP) / run.duration;
-        let error = match (metric, percentile) {
-            (Metric::LongestGap, _) | (_, Percentile::P95 | Percentile::P99)
-                if count * above(percentile) < 2.0 + 3.0 * hit =>
-            {
-                HICCUP
-            }
-            (Metric::LongestGap, _) | (_, Percentile::P95 | Percentile::P99) => TAIL_JITTER,
-            _ => JITTER,
+        let error = match self.is_median() {
+            true => JITTER,
+            false if count * above(percentile) < 2.0 + 3.0 * hit => HICCUP,
+            false => TAIL_JITTER,
         };
         let tokens = share(shape.output_tokens, shape.served_e2e.count).unwrap_or(1.0);
         if metric == Metric::Tpot { error / (tokens - 1.0).max(1.0) } else { error }
@@ -107,9 +112,15 @@ pub(super) fn count(paired: &Paired<'_>, shape: &str, metric: Metric) -> f64 {
     median(paired.partners().map(count)).unwrap_or(0.0)
 }
 
-/// Whether at least one of `count` observations lies above a percentile.
+/// Whether `count` observations are enough for a percentile: one lies above it. Half as many do for
+/// p95, so that a short run still has a tail.
 pub(super) fn resolves(count: f64, percentile: Percentile) -> bool {
-    count * (100 - percentile.percent()) as f64 >= 100.0
+    count
+        >= match percentile {
+            Percentile::P50 => 2.0,
+            Percentile::P95 => 10.0,
+            Percentile::P99 => 100.0,
+        }
 }
 
 /// The cells of a pattern that the baseline's runs can resolve.

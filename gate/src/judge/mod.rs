@@ -63,13 +63,19 @@ pub fn judge(case: &Case<'_>) -> Verdict {
     let mut judged = Vec::new();
     for paired in &patterns {
         let keys = cells::gated(paired);
-        findings.extend(fairness::findings(paired, &keys));
+        let unfair = fairness::findings(paired, &keys);
+        // A server that fails most requests is idle for the rest, so its figures are no yardstick.
+        if unfair.iter().all(|finding| finding.kind != Kind::DeadBaseline) {
+            let (tolerances, fair) = (&case.config.gate.tolerances, unfair.is_empty());
+            judged.extend(
+                keys.into_iter().filter_map(|key| rule::judge(paired, key, &noise, tolerances, fair)),
+            );
+        }
+        findings.extend(unfair);
         findings.extend(objectives::missed(paired, &case.config.objectives));
-        let tolerances = &case.config.gate.tolerances;
-        judged.extend(keys.into_iter().filter_map(|key| rule::judge(paired, key, &noise, tolerances)));
     }
     judged.sort_by(|a, b| a.cell.status.cmp(&b.cell.status).then(b.severity.total_cmp(&a.severity)));
-    findings.sort_by_key(|finding| finding.effect);
+    findings.sort_by_key(|finding| (finding.effect, finding.kind == Kind::TooFewPairs));
 
     let more_pairs = rule::more_pairs(&judged);
     let cells: Vec<_> = judged.into_iter().map(|judged| judged.cell).collect();

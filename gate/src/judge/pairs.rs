@@ -15,6 +15,8 @@ pub(super) struct Pair<'a> {
 /// The pairs of one pattern.
 pub(super) struct Paired<'a> {
     pub pattern: &'a str,
+    /// Its medians are held to the budget however noisy they are: `steady`, or else the first pattern.
+    pub anchor: bool,
     /// The oldest first. Where the baseline has too few runs of a seed, pairs share one, so that a
     /// second attempt adds to the first and never replaces it.
     pub pairs: Vec<Pair<'a>>,
@@ -29,7 +31,7 @@ pub(super) struct Paired<'a> {
 }
 
 impl<'a> Paired<'a> {
-    fn new(pattern: &'a str, baseline: &[&'a Summary], candidate: &[&'a Summary]) -> Self {
+    fn new(pattern: &'a str, anchor: bool, baseline: &[&'a Summary], candidate: &[&'a Summary]) -> Self {
         let workload = candidate.last().or(baseline.last()).map(|run| &run.workload);
         let mut seeds = BTreeMap::<_, [Vec<_>; 2]>::new();
         for (side, runs) in [baseline, candidate].into_iter().enumerate() {
@@ -51,7 +53,7 @@ impl<'a> Paired<'a> {
         pairs.sort_by(|a, b| a.candidate.ended.total_cmp(&b.candidate.ended));
         partners.sort_by(|a: &&Summary, b| a.ended.total_cmp(&b.ended));
         let unpaired = candidate.len() - pairs.len();
-        Self { pattern, count: partners.len(), unpaired, pairs, partners, unused }
+        Self { pattern, anchor, count: partners.len(), unpaired, pairs, partners, unused }
     }
 
     pub(super) fn baseline(&self) -> Vec<&'a Summary> {
@@ -68,7 +70,7 @@ impl<'a> Paired<'a> {
     }
 
     /// Whether the baseline leaves requests unserved, by more than the odd failure.
-    pub(super) fn sheds(&self) -> bool {
+    fn sheds(&self) -> bool {
         self.partners().any(|run| run.outcomes.dropped > 0)
             || self.partners().all(|run| run.delivery < Some(0.95))
     }
@@ -82,18 +84,21 @@ impl<'a> Paired<'a> {
 /// The pairs of each pattern that must be judged.
 pub(super) fn of_patterns<'a>(case: &Case<'a>, evidence: &Evidence<'a>) -> Vec<Paired<'a>> {
     let Evidence { baseline, candidate, .. } = evidence;
-    let seen = candidate.own.iter().chain(&baseline.usable).map(|run| &run.pattern);
+    // A pattern that the baseline ran only long ago is no longer asked for.
+    let recent = if baseline.usable.is_empty() { &baseline.own } else { &baseline.usable };
+    let seen = candidate.own.iter().chain(recent).map(|run| &run.pattern);
     let mut names = Vec::new();
     for name in case.patterns.iter().chain(seen) {
         if !names.contains(&name) {
             names.push(name);
         }
     }
+    let anchor = names.iter().find(|name| **name == builtin::STEADY).or(names.first()).copied();
     let paired = |name: &'a String| {
         let of = |runs: &[&'a Summary]| -> Vec<_> {
             runs.iter().copied().filter(|run| run.pattern == *name).collect()
         };
-        Paired::new(name, &of(&baseline.usable), &of(&candidate.usable))
+        Paired::new(name, Some(name) == anchor, &of(&baseline.usable), &of(&candidate.usable))
     };
     names.into_iter().map(paired).collect()
 }

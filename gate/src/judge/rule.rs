@@ -1,8 +1,7 @@
 //! The rule for one cell. All changes here are natural logarithms, and positive is worse.
 
 use infercanary_model::{
-    builtin::STEADY,
-    cell::{Measure, Metric, Percentile},
+    cell::{Measure, Metric},
     config::Tolerance,
 };
 
@@ -10,13 +9,17 @@ use super::{
     FEWEST_PAIRS,
     cells::Key,
     pairs::Paired,
-    spread::{Noise, Spread},
+    spread::{LUCK_SPREADS, Noise, Spread},
     statistics::{median, most},
 };
 use crate::verdict::{Cell, Status};
 
 /// Without history, doubt about the spread never excuses a median that is this much worse (65%).
-const PLAINLY_WORSE: f64 = 0.5;
+const PLAINLY_WORSE_MEDIAN: f64 = 0.5;
+/// Nor a tail that is three times as long.
+const PLAINLY_WORSE_TAIL: f64 = 1.1;
+/// A noisy day widens a limit no further than this (42%).
+const WIDEST_FOR_TODAY: f64 = 0.35;
 /// An estimate of more pairs than this is no help to anyone.
 const MOST_PAIRS: usize = 30;
 
@@ -84,13 +87,21 @@ struct Thresholds {
 
 impl Thresholds {
     fn new(paired: &Paired<'_>, key: Key<'_>, spread: Spread, allowance: &Allowance) -> Self {
-        let is_median = matches!(key, Key::Latency(.., Percentile::P50));
         let limit = match allowance.budget {
             budget if allowance.firm => budget,
-            budget if is_median && paired.pattern == STEADY => budget.max(0.7 * spread.luck),
-            budget => budget.max(1.5 * spread.usual).max(0.7 * spread.luck),
+            budget if key.is_median() && paired.anchor => budget.max(0.7 * spread.luck),
+            budget => {
+                let noise = f64::max(1.5 * spread.usual, f64::min(1.5 * spread.today, WIDEST_FOR_TODAY));
+                budget.max(noise).max(0.7 * spread.luck)
+            }
         };
-        let ceiling = if is_median && !spread.learnt { PLAINLY_WORSE } else { f64::INFINITY };
+        let ceiling = match key {
+            Key::Latency(..) if !spread.learnt => {
+                let calm = if key.is_median() { PLAINLY_WORSE_MEDIAN } else { PLAINLY_WORSE_TAIL };
+                if paired.overloads() { 1.2 * calm } else { calm }
+            }
+            _ => f64::INFINITY,
+        };
         Self { spread, tolerance: allowance.tolerance, ceiling, limit }
     }
 
@@ -100,17 +111,23 @@ impl Thresholds {
         (spreads * self.spread.at_most).hypot(self.spread.luck).min(self.ceiling).max(self.tolerance)
     }
 
+    /// The largest true change that fits what was seen.
+    fn at_worst(&self, change: f64, pairs: usize) -> f64 {
+        change + (self.spread.today / (pairs as f64).sqrt()).hypot(self.spread.luck / LUCK_SPREADS)
+    }
+
     fn rules_out(&self, change: f64, pairs: usize) -> bool {
         change + self.spread.today / (pairs as f64).sqrt() < self.limit
     }
 }
 
-/// Judges one cell, unless no pair has it.
+/// Judges one cell, unless no pair has it. Only a `fair` comparison can show an improvement.
 pub(super) fn judge(
     paired: &Paired<'_>,
     key: Key<'_>,
     noise: &Noise<'_>,
     rules: &[Tolerance],
+    fair: bool,
 ) -> Option<Judged> {
     let like = paired.partners().last()?;
     let both = || paired.pairs.iter().map(|pair| (key.value(pair.baseline), key.value(pair.candidate)));
@@ -138,13 +155,17 @@ pub(super) fn judge(
     let agreeing = count(&|diff| diff > bar / 2.0);
     // Pairs that all lie far inside the limit need no margin, whatever spread was assumed.
     let far_inside = most(count(&|diff| diff < limit / 3.0), diffs.len());
+    // A median would let good runs outvote bad ones, so that running again until green paid.
+    let far_worse = count(&|diff| diff > limit + thresholds.spread.today);
+    let outvoted = |pairs: usize| far_worse <= usize::max(1, pairs / 4);
+    let clear = outvoted(diffs.len()) && (far_inside || thresholds.rules_out(change, pairs));
     let at_timeout = key.at_timeout(after, like);
     let status = match () {
         () if allowance.ignored => Status::Ignored,
         () if pairs < FEWEST_PAIRS => Status::Open,
         () if change > bar && most(agreeing, diffs.len()) => Status::Worse,
-        () if at_timeout || !(far_inside || thresholds.rules_out(change, pairs)) => Status::Open,
-        () if -change > bar && most(count(&|diff| -diff > bar / 2.0), diffs.len()) => Status::Better,
+        () if at_timeout || !clear => Status::Open,
+        () if fair && -change > bar && most(count(&|diff| -diff > bar / 2.0), diffs.len()) => Status::Better,
         () => Status::Clear,
     };
 
@@ -154,7 +175,9 @@ pub(super) fn judge(
     Some(Judged {
         severity: change.abs()
             / if status == Status::Worse { bar.max(f64::EPSILON) } else { limit.max(f64::EPSILON) },
-        until_clear: open.then(|| until(&|pairs| thresholds.rules_out(change, pairs))).flatten(),
+        until_clear: open
+            .then(|| until(&|pairs| outvoted(pairs) && thresholds.rules_out(change, pairs)))
+            .flatten(),
         until_worse: open.then(|| until(&|pairs| change > thresholds.bar(pairs))).flatten(),
         cell: Cell {
             pattern: paired.pattern.into(),
@@ -171,8 +194,11 @@ pub(super) fn judge(
             learnt: thresholds.spread.learnt,
             bar: bar.exp_m1(),
             limit: limit.exp_m1(),
+            anchor: key.is_median() && paired.anchor,
+            ruled_out: thresholds.at_worst(change, pairs).max(limit).exp_m1(),
             floor,
             agreeing,
+            far_worse,
         },
     })
 }

@@ -22,8 +22,10 @@ use crate::verdict::Cell;
 const FEWEST_REPEATS: usize = 10;
 /// Older ones describe another machine.
 const MOST_REPEATS: usize = 30;
+/// The bar's allowance for a lucky deployment, in a calm pattern's latency.
+const DEFAULT_LUCK: f64 = 0.2;
 /// Deployment luck must not reach the bar in one pull request of a thousand: 3.2 standard deviations.
-const LUCK_SPREADS: f64 = 1.6;
+pub(super) const LUCK_SPREADS: f64 = 1.6;
 
 /// Two runs of one revision with the same seed, the earlier first.
 type Repeat<'a> = (&'a Summary, &'a Summary);
@@ -91,10 +93,10 @@ pub(super) struct Spread {
 pub(super) struct Noise<'a> {
     histories: BTreeMap<&'a str, History<'a>>,
     luck: Luck,
-    /// The scatter of the baseline's speed today, over the usual one.
-    today: f64,
-    /// The degrees of freedom behind that.
-    freedom: f64,
+    /// How much the baseline's speed scatters today, beyond the usual.
+    extra: f64,
+    /// What that might be, given how few runs it rests on.
+    extra_at_most: f64,
 }
 
 impl<'a> Noise<'a> {
@@ -108,19 +110,22 @@ impl<'a> Noise<'a> {
                 && !on_trial.contains(&runs::id(run))
         });
         let histories = patterns.iter().map(|paired| (paired.pattern, History::new(paired, &all))).collect();
-        let mut noise = Self { histories, luck: luck(patterns), today: 1.0, freedom: 0.0 };
+        let mut noise = Self { histories, luck: luck(patterns), extra: 0.0, extra_at_most: 0.0 };
+
         let calm = patterns.iter().any(|paired| paired.count > 1 && !paired.overloads());
-        let mut ratios = Vec::new();
-        for paired in patterns.iter().filter(|paired| paired.count > 1 && !(calm && paired.overloads())) {
-            ratios.extend(noise.scatter_over_usual(paired));
-            noise.freedom += paired.count as f64 - 1.0;
+        let telling = patterns.iter().filter(|paired| paired.count > 1 && !(calm && paired.overloads()));
+        let freedom: usize = telling.clone().map(|paired| paired.count - 1).sum();
+        let (today, usual): (Vec<_>, Vec<_>) = telling.filter_map(|paired| noise.scatter(paired)).unzip();
+        if let Some((today, usual)) = root_mean_square(today).zip(root_mean_square(usual)) {
+            noise.extra = beyond(today, usual);
+            noise.extra_at_most = beyond(today * (1.0 + 3.0 / freedom as f64), usual);
         }
-        noise.today = root_mean_square(ratios).unwrap_or(0.0);
         noise
     }
 
-    /// The baseline's runs differ by seed as well as by noise, so this errs on the wide side.
-    fn scatter_over_usual(&self, paired: &Paired<'a>) -> Option<f64> {
+    /// The spread of the baseline's speed today and on a usual day. Its runs differ by seed as well
+    /// as by noise, so this errs on the wide side.
+    fn scatter(&self, paired: &Paired<'a>) -> Option<(f64, f64)> {
         let commonest = |a: &&str, b: &&str| {
             cells::count(paired, a, Metric::E2e).total_cmp(&cells::count(paired, b, Metric::E2e))
         };
@@ -139,7 +144,8 @@ impl<'a> Noise<'a> {
             }
             None => default_spread(paired, key),
         };
-        Some(scatter(&mut paired.partners())? / usual)
+        let gain = gain(paired, key);
+        Some((scatter(&mut paired.partners())? / gain, usual / gain))
     }
 
     /// The spread that history gives a cell, and what it could be within one deployment and across restarts.
@@ -155,13 +161,11 @@ impl<'a> Noise<'a> {
     pub(super) fn of(&self, paired: &Paired<'_>, key: Key<'_>) -> Spread {
         let (learnt, within, across) = self.learn(paired, key);
         let usual = learnt.unwrap_or(default_spread(paired, key));
-        // The speed of the machine says nothing about failures.
-        let scale = if moves_with_speed(paired, key) { self.today } else { 0.0 };
-        let doubt = if learnt.is_some() { 1.0 } else { 1.0 + 3.0 / self.freedom.max(1.0) };
-        let mut luck = default_luck(paired, key);
+        let gain = gain(paired, key);
+        let mut luck = gain * DEFAULT_LUCK * if key.is_tail() { 1.25 } else { 1.0 };
         if let Some(across) = across {
             // Repeats across restarts hold both kinds of noise, so they bound luck from both sides.
-            let least = within.map_or(0.0, |within| (across.powi(2) - within.powi(2)).max(0.0).sqrt());
+            let least = within.map_or(0.0, |within| beyond(across, within));
             luck = luck.min(LUCK_SPREADS * across).max(LUCK_SPREADS * least);
         }
         luck /= match self.luck {
@@ -170,13 +174,10 @@ impl<'a> Noise<'a> {
             Luck::RestartEveryRound if learnt.is_some() && across.is_none() => (paired.count as f64).sqrt(),
             Luck::RestartEveryRound => f64::INFINITY,
         };
-        Spread {
-            usual,
-            today: usual * scale.max(1.0),
-            at_most: usual * (scale * doubt).max(if learnt.is_some() { 1.0 } else { 1.5 }),
-            luck,
-            learnt: learnt.is_some(),
-        }
+        let today = usual.hypot(gain * self.extra);
+        let at_most =
+            if learnt.is_some() { 1.1 * today } else { (1.5 * usual).hypot(gain * self.extra_at_most) };
+        Spread { usual, today, at_most, luck, learnt: learnt.is_some() }
     }
 
     /// Where the spread of these cells came from.
@@ -188,10 +189,8 @@ impl<'a> Noise<'a> {
             _ if learnt == cells.len() => "Spread: learnt from same-seed repeats of unchanged code".into(),
             _ => format!("Spread: learnt from history in {learnt} of {} cells, else defaults", cells.len()),
         };
-        let widened = match self.today {
-            today if today >= 1.05 => format!(", times {today:.1} for the scatter of the baseline's runs"),
-            _ => String::new(),
-        };
+        let widened =
+            if self.extra > 0.01 { ", widened because the baseline's runs scatter more" } else { "" };
         let luck = match self.luck {
             Luck::RestartEveryRound => "Both sides restarted for every round.",
             Luck::Deployments(_) => {
@@ -216,30 +215,27 @@ fn learn(repeats: &[Repeat<'_>], key: Key<'_>) -> Option<f64> {
     Some((2.0 * root_mean_square(sizes.iter().map(|size| size.min(cap)))?).max(least))
 }
 
-fn moves_with_speed(paired: &Paired<'_>, key: Key<'_>) -> bool {
+/// The part of a spread that another does not account for.
+fn beyond(whole: f64, part: f64) -> f64 {
+    (whole.powi(2) - part.powi(2)).max(0.0).sqrt()
+}
+
+/// How far a cell moves with the machine's speed, where a calm pattern's latency moves by 1.
+fn gain(paired: &Paired<'_>, key: Key<'_>) -> f64 {
     match key {
-        Key::Delivery => paired.overloads(),
-        Key::DeliveryOfSent => paired.partners().any(|run| key.value(run) < Some(0.99)),
-        Key::Latency(..) => true,
+        // It jumps between the lengths of steps with and without a prefill.
+        Key::Latency(_, Metric::LongestGap, _) => 2.0,
+        Key::Latency(..) if paired.overloads() => 2.0,
+        Key::Latency(..) => 1.0,
+        Key::Delivery if paired.overloads() => 0.75,
+        // A server that sheds load by itself fails more when it is slower.
+        Key::DeliveryOfSent if paired.partners().any(|run| key.value(run) < Some(0.99)) => 0.75,
+        Key::Delivery | Key::DeliveryOfSent => 0.0,
     }
 }
 
 fn default_spread(paired: &Paired<'_>, key: Key<'_>) -> f64 {
-    let calm = match key {
-        Key::Latency(.., Percentile::P50) => 0.05,
-        Key::Latency(..) => 0.1,
-        _ if moves_with_speed(paired, key) => 0.02,
-        _ => return 0.005,
-    };
-    if paired.overloads() { 2.0 * calm } else { calm }
-}
-
-fn default_luck(paired: &Paired<'_>, key: Key<'_>) -> f64 {
-    match key {
-        Key::Latency(..) if paired.overloads() => 0.4,
-        _ if moves_with_speed(paired, key) => 0.2,
-        _ => 0.0,
-    }
+    f64::max(gain(paired, key) * if key.is_tail() { 0.1 } else { 0.05 }, 0.005)
 }
 
 /// The number of equally used deployments that would average luck as well as those of these runs.

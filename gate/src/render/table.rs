@@ -6,7 +6,7 @@ use super::words::{change, size, values};
 use crate::verdict::{Cell, Status};
 
 pub(super) const HEADER: [&str; 7] =
-    ["Cell", "Baseline", "Candidate", "Change", "Spread", "Blocks from", "Result"];
+    ["Cell", "Baseline", "Candidate", "Paired change", "Spread", "Blocks from", "Result"];
 
 pub(super) fn row(cell: &Cell) -> [String; 7] {
     let (before, after) = values(cell);
@@ -17,7 +17,7 @@ pub(super) fn row(cell: &Cell) -> [String; 7] {
         Status::Worse => "worse".into(),
         Status::Open => format!("{} not ruled out", threshold(cell.limit)),
         Status::Better => "better".into(),
-        Status::Clear => format!("{} ruled out", threshold(cell.limit)),
+        Status::Clear => format!("{} ruled out", threshold(cell.ruled_out)),
         Status::Ignored => "ignored".into(),
     };
     [cell.title(), before, after, change(cell), size(cell.spread), threshold(cell.bar), result]

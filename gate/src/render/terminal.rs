@@ -13,7 +13,6 @@ pub fn text(verdict: &Verdict) -> String {
     let line = |text: &str, indent| wrap(&one_line(text, usize::MAX), indent) + "\n";
     let list =
         |items: &[String]| items.iter().map(|item| line(&format!("- {item}"), "  ")).collect::<String>();
-    // A CI system takes some lines of a log as commands, so no line starts with the server's text.
     let log = verdict.log_tail.iter().flat_map(|log| log.lines());
     let log = log.map(|text| format!("| {}\n", one_line(text, usize::MAX))).collect();
     let unchecked = verdict.unchecked.iter().map(|sentence| format!("Not checked: {sentence}"));
@@ -27,5 +26,12 @@ pub fn text(verdict: &Verdict) -> String {
         log,
         decision,
     ];
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    let text = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n");
+    text.lines().map(no_command).collect()
+}
+
+/// GitHub Actions obeys a line of a log that starts with `::` or holds `##[`, and names come from outside.
+fn no_command(line: &str) -> String {
+    let line = if line.trim_start().starts_with("::") { line.replacen("::", ": :", 1) } else { line.into() };
+    line.replace("##[", "## [") + "\n"
 }

@@ -1,8 +1,7 @@
 //! A verdict's sentences, as plain text for every format.
 
 use infercanary_model::{
-    builtin::STEADY,
-    cell::{Measure, Percentile},
+    cell::Measure,
     text::{percent, seconds},
 };
 
@@ -49,28 +48,33 @@ fn movement(cell: &Cell) -> String {
     format!("{}: {before} to {after} ({})", cell.title(), change(cell))
 }
 
+fn usual(cell: &Cell) -> String {
+    let differ = if cell.learnt { "differ" } else { "are taken to differ" };
+    format!("Runs of the same code {differ} by {}", size(cell.spread))
+}
+
 fn limits(verdict: &Verdict) -> String {
-    let is_steady_median =
-        |cell: &&Cell| cell.pattern == STEADY && matches!(cell.measure, Measure::Latency(_, Percentile::P50));
     let latencies =
         verdict.cells.iter().filter(|cell| cell.status != Status::Ignored && cell.shape.is_some());
-    let (steady, others): (Vec<_>, Vec<_>) = latencies.partition(is_steady_median);
-    let range = |name: &str, cells: &[&Cell]| {
-        let limits = || cells.iter().map(|cell| cell.limit);
-        let (low, high) = (size(limits().reduce(f64::min)?), size(limits().reduce(f64::max)?));
-        Some(if low == high {
-            format!("{name} {low} slower")
-        } else {
-            format!("{name} {low} to {high} slower")
-        })
+    let (anchors, others): (Vec<_>, Vec<_>) = latencies.partition(|cell| cell.anchor);
+    let widest = |cells: &[&Cell]| cells.iter().map(|cell| cell.ruled_out).reduce(f64::max).map(size);
+    let ruled_out = match (widest(&anchors), widest(&others)) {
+        (Some(medians), Some(rest)) => {
+            format!("{} medians {medians} slower, any other latency {rest} slower", anchors[0].pattern)
+        }
+        (Some(any), None) | (None, Some(any)) => format!("any latency {any} slower"),
+        (None, None) => return "No latency was judged.".into(),
     };
-    let rest = if steady.is_empty() { "latencies" } else { "other latencies" };
-    let parts: Vec<_> =
-        [range("steady medians", &steady), range(rest, &others)].into_iter().flatten().collect();
-    if parts.is_empty() {
-        return "No latency was judged.".into();
-    }
-    format!("Ruled out, beyond the client's timing error: {}.", parts.join(", "))
+    format!("Ruled out, beyond the client's timing error: {ruled_out}.")
+}
+
+/// Whether the medians hide what keeps a cell open.
+fn is_erratic(cell: &Cell) -> bool {
+    cell.far_worse > 1 && cell.change < cell.limit
+}
+
+fn far_worse(cell: &Cell) -> String {
+    format!("{} is far worse in {} of {}", cell.title(), cell.far_worse, count(cell.values.len(), "pair"))
 }
 
 /// What decided the verdict.
@@ -94,6 +98,7 @@ fn reason(verdict: &Verdict) -> Reason<'_> {
 pub(super) fn gist(verdict: &Verdict) -> String {
     match reason(verdict) {
         Reason::Cell(cell) if cell.status == Status::Worse => movement(cell),
+        Reason::Cell(cell) if is_erratic(cell) => far_worse(cell),
         Reason::Cell(cell) => format!("{} against a spread of {}", movement(cell), size(cell.spread)),
         Reason::Finding(finding) => {
             finding.message.split(". ").next().unwrap_or_default().trim_end_matches('.').into()
@@ -110,16 +115,19 @@ pub(super) fn gist(verdict: &Verdict) -> String {
 pub(super) fn lead(verdict: &Verdict) -> String {
     match reason(verdict) {
         Reason::Cell(cell) if cell.status == Status::Worse => format!(
-            "{}. Runs of the same code differ by {}; {} of {} agree.",
+            "{}. {}; {} of {} agree.",
             movement(cell),
-            size(cell.spread),
+            usual(cell),
             cell.agreeing,
             count(cell.values.len(), "pair")
         ),
+        Reason::Cell(cell) if is_erratic(cell) => {
+            format!("{}. {}", far_worse(cell), what_would_decide(verdict))
+        }
         Reason::Cell(cell) => format!(
-            "{}. Runs of the same code differ by {}, so {} neither show a regression nor rule out {}. {}",
+            "{}. {}, so {} neither show a regression nor rule out {}. {}",
             movement(cell),
-            size(cell.spread),
+            usual(cell),
             count(cell.values.len(), "pair"),
             size(cell.limit),
             what_would_decide(verdict)
