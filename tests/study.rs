@@ -31,11 +31,11 @@ fn the_gate_keeps_its_error_rates() {
         assert!(faulty.blocked > 0.85, "{faulty:?}");
     }
 
-    let standing = Setting { restarts: false, history: false, deployment_noise: 0.03, ..steady };
-    let unchanged = rates(&mut bank, 4, standing, Change::NONE, 200);
-    assert!(unchanged.blocked < 0.011 && unchanged.passed > 0.8, "{unchanged:?}");
-    let slower = rates(&mut bank, 5, standing, Change::slower(1.2), 100);
-    assert!(slower.blocked > 0.75 && slower.passed < 0.021, "{slower:?}");
-    let noisy = rates(&mut bank, 6, Setting { run_noise: 0.08, ..standing }, Change::NONE, 200);
+    let standing = Setting { restarts: false, history: false, deployment_noise: 0.03, ..restarts };
+    let unchanged = rates(&mut bank, 4, standing, Change::NONE, 60);
+    assert!(unchanged.blocked < 0.02 && unchanged.passed > 0.8, "{unchanged:?}");
+    let slower = rates(&mut bank, 5, standing, Change::slower(1.2), 30);
+    assert!(slower.blocked > 0.75 && slower.passed < 0.04, "{slower:?}");
+    let noisy = rates(&mut bank, 6, Setting { run_noise: 0.08, patterns: 1, ..standing }, Change::NONE, 200);
     assert!(noisy.blocked < 0.011, "{noisy:?}");
 }

@@ -49,9 +49,14 @@ fn a_pass_says_what_it_ruled_out_and_what_got_better() {
 
 #[test]
 fn an_inconclusive_verdict_says_what_would_decide_it() {
-    let lab = Lab::new("sim-slowdown: 1.11");
-    assert_in_order(&text(&lab.judge()), &["Inconclusive. steady", "unlikely", "--serve"]);
-    assert_in_order(&text(&lab.with_restarts().judge()), &["Inconclusive. steady", "About", "decide"]);
+    assert_in_order(
+        &text(&Lab::new("sim-slowdown: 1.14").judge()),
+        &["Inconclusive. steady", "unlikely", "--serve"],
+    );
+    assert_in_order(
+        &text(&Lab::new("sim-slowdown: 1.11").with_restarts().judge()),
+        &["Inconclusive. steady", "About", "decide"],
+    );
 }
 
 #[test]
