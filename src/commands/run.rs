@@ -1,14 +1,14 @@
 //! `infercanary run`.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::ArgGroup;
-use infercanary_gate::matrix;
+use infercanary_gate::{explain, matrix};
 use infercanary_model::{
     config::Config,
     pattern::Pattern,
-    run::to_line,
+    run::{Run, to_line},
     schedule::{SEEDS, seed_of_round},
     summary::Summary,
 };
@@ -65,7 +65,7 @@ pub async fn run(args: Args) -> Result<()> {
         for (probe, patterns, first_round) in &mut plans {
             let title = format!("{}, round {} of {}", probe.target().name, round + 1, args.rounds);
             let seed = seed_of_round(*first_round + u64::from(round));
-            let finished = |run: infercanary_model::run::Run| {
+            let finished = |run: Run| {
                 let saved = out.iter_mut().try_for_each(|out| out.append(&run));
                 match args.format {
                     Format::Json => process::print(to_line(&run.summary))?,
@@ -77,7 +77,17 @@ pub async fn run(args: Args) -> Result<()> {
         }
     }
     if args.format == Format::Text {
-        process::print(matrix::text(&summaries.iter().collect::<Vec<_>>()))?;
+        print(&summaries)?;
+    }
+    Ok(())
+}
+
+/// The matrix, and for each pattern that went badly, why its latest such run did.
+fn print(runs: &[Summary]) -> Result<()> {
+    process::print(matrix::text(&runs.iter().collect::<Vec<_>>()))?;
+    let explained = runs.iter().filter_map(|run| Some(((&run.target, &run.pattern), explain::run(run)?)));
+    for ((target, pattern), why) in explained.collect::<BTreeMap<_, _>>() {
+        process::print(matrix::wrap(&format!("{target}, {pattern}: {why}"), "  "))?;
     }
     Ok(())
 }
