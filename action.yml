@@ -18,7 +18,9 @@ inputs:
   url:
     description: Where the server that is measured listens
   start-timeout:
-    description: For compare, how long a server may take to start
+    description: How long a server, or a leased target, may take to start
+  pass-env:
+    description: For compare, variables that serve and stop get although they look like secrets, one a line
   baseline:
     description: Without profile, a URL for compare; a run file or a target for gate
   candidate:
@@ -147,6 +149,7 @@ runs:
         INPUT_STOP: ${{ inputs.stop }}
         INPUT_URL: ${{ inputs.url }}
         INPUT_START_TIMEOUT: ${{ inputs.start-timeout }}
+        INPUT_PASS_ENV: ${{ inputs.pass-env }}
         INPUT_BASELINE: ${{ inputs.baseline }}
         INPUT_CANDIDATE: ${{ inputs.candidate }}
         INPUT_ROUNDS: ${{ inputs.rounds }}

@@ -6,5 +6,6 @@ mod github_accept;
 mod github_comment;
 mod prometheus_faults;
 mod prometheus_store;
+mod publish_flags;
 mod report_browser;
 mod support;
