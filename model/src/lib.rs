@@ -7,6 +7,7 @@ pub mod budget;
 pub mod builtin;
 pub mod cell;
 pub mod config;
+mod duration;
 pub mod figure;
 pub mod gpu;
 pub mod histogram;

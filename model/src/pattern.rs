@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 
 use crate::{length::Length, limits, named_enum, prompts::Prompts, text, trace::Trace};
@@ -33,11 +33,11 @@ named_enum! {
 }
 
 /// A stretch of time with a constant or linearly changing rate.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Stage {
     /// How long it lasts, such as `30s` or `2m`.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "crate::duration::read")]
     #[schemars(with = "String")]
     pub duration: Duration,
     /// Requests per second at its start.
@@ -64,7 +64,7 @@ impl Stage {
 }
 
 /// A fixed number of clients that each send again when their reply ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ClosedLoop {
     /// Requests in flight.

@@ -2,10 +2,18 @@
 #![allow(clippy::unwrap_used)]
 
 mod action;
+mod commands;
+mod compare;
+mod evidence;
+mod exporter;
+mod faults;
 mod github_accept;
 mod github_comment;
+mod llama;
 mod prometheus_faults;
 mod prometheus_store;
 mod publish_flags;
 mod report_browser;
+mod servers;
 mod support;
+mod whole_path;

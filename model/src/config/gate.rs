@@ -17,11 +17,11 @@ pub struct Gate {
     /// The most pairs that one command measures.
     pub max_pairs: usize,
     /// How long one command may go on measuring.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "crate::duration::read")]
     #[schemars(with = "String")]
     pub time_limit: Duration,
     /// A baseline run that is older than this is not used.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "crate::duration::read")]
     #[schemars(with = "String")]
     pub max_age: Duration,
 }

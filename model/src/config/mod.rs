@@ -38,11 +38,11 @@ pub struct Error(pub String);
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// How often Prometheus scrapes the exporter. A run's summary stays up for two intervals.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "crate::duration::read")]
     #[schemars(with = "String")]
     pub scrape_interval: Duration,
     /// How late the client may be before a request's timings are not the server's.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "crate::duration::read")]
     #[schemars(with = "String")]
     pub max_lag: Duration,
     /// The servers to measure.

@@ -50,7 +50,7 @@ pub struct Objective {
     #[schemars(with = "String")]
     pub measure: Measure,
     /// The limit of a latency.
-    #[serde(default, with = "humantime_serde")]
+    #[serde(default, deserialize_with = "crate::duration::read")]
     #[schemars(with = "Option<String>")]
     pub under: Option<Duration>,
     /// The limit of delivery.

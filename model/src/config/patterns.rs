@@ -56,7 +56,7 @@ pub(super) struct Spec {
     /// A request that is due while this many are in flight is dropped. The default is 256.
     max_in_flight: Option<u32>,
     /// A request is abandoned this long after it was due. The default is 2m.
-    #[serde(default, with = "humantime_serde")]
+    #[serde(default, deserialize_with = "crate::duration::read")]
     #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
 }

@@ -49,11 +49,11 @@ pub struct GpuSource {
 #[serde(deny_unknown_fields)]
 pub struct Sleeps {
     /// How long it must be left alone to fall asleep.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "crate::duration::read")]
     #[schemars(with = "String")]
     pub after: Duration,
     /// How long a cold start may take.
-    #[serde(with = "humantime_serde", default = "Sleeps::default_timeout")]
+    #[serde(deserialize_with = "crate::duration::read", default = "Sleeps::default_timeout")]
     #[schemars(with = "String")]
     pub timeout: Duration,
 }
@@ -88,7 +88,7 @@ pub struct Target {
     #[serde(default)]
     pub on_demand: bool,
     /// Between the starts of rounds. The default is 10m, or 0s for a dedicated target.
-    #[serde(default, with = "humantime_serde")]
+    #[serde(default, deserialize_with = "crate::duration::read")]
     #[schemars(with = "Option<String>")]
     pub interval: Option<Duration>,
     /// The size of the built-in patterns. The default is gentle, or demanding for a dedicated target.

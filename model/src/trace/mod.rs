@@ -38,11 +38,11 @@ pub struct Replay {
     /// 2 replays it in half the time. The default is 1.
     pub speed: Option<f64>,
     /// Where the window begins, in the trace's own time from its first request.
-    #[serde(default, with = "humantime_serde")]
+    #[serde(default, deserialize_with = "crate::duration::read")]
     #[schemars(with = "Option<String>")]
     pub start: Option<Duration>,
     /// How long the window is, in the trace's own time. The default is to the end.
-    #[serde(default, with = "humantime_serde")]
+    #[serde(default, deserialize_with = "crate::duration::read")]
     #[schemars(with = "Option<String>")]
     pub duration: Option<Duration>,
     /// Leave out requests with more prompt and output tokens than this.

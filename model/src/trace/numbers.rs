@@ -11,7 +11,7 @@ pub(super) fn with_decimal(text: &str, decimal: char) -> Option<f64> {
     }
     let (whole, fraction) = text.split_once(decimal).unwrap_or((text, "0"));
     let mut groups = whole.split([',', '.', ' ', '\'', '\u{2019}', '\u{a0}', '\u{202f}']);
-    let mut digits = groups.next()?.to_owned();
+    let mut digits = groups.next().filter(|digits| !digits.is_empty())?.to_owned();
     let may_group = (1..=3).contains(&digits.len()) && !digits.starts_with('0');
     for group in groups {
         if !may_group || group.len() != 3 {

@@ -60,7 +60,12 @@ impl Spelling {
             Self::Elapsed => return text.parse().ok().map(|elapsed: SignedDuration| elapsed.as_secs_f64()),
             Self::Instant => text.parse::<Timestamp>().ok()?,
             Self::Civil => in_utc(text.strip_suffix(" UTC").unwrap_or(text).parse().ok()?)?,
-            Self::Written(format) => in_utc(civil::DateTime::strptime(format, text).ok()?)?,
+            Self::Written(format) => {
+                // A comma before a fraction of a second is a decimal mark.
+                let pointed = text.rsplit_once(',').filter(|(clock, _)| clock.contains(':'));
+                let pointed = pointed.map(|(clock, fraction)| format!("{clock}.{fraction}"));
+                in_utc(civil::DateTime::strptime(format, pointed.as_deref().unwrap_or(text)).ok()?)?
+            }
         };
         Some(instant.as_duration().as_secs_f64())
     }
