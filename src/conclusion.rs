@@ -43,6 +43,7 @@ pub struct Judged {
 
 /// The flags that `gate` and `compare` share.
 #[derive(Debug, clap::Args)]
+#[group(skip)]
 pub struct Args {
     /// A run file of unchanged code, from which the run spread is learnt; may be repeated
     #[arg(long, value_name = "RUNS", num_args = 1..)]
