@@ -9,10 +9,7 @@ use super::{
     chart::Chart,
     plots::{self, Drawn},
 };
-use crate::{
-    explain,
-    matrix::group::{Group, name},
-};
+use crate::matrix::group::{Group, name};
 
 /// The style sheet has this many colours.
 const MOST_SIDES: usize = 6;
@@ -32,7 +29,7 @@ struct Key {
     colour: usize,
     label: String,
     runs: usize,
-    /// What is wrong with its latest run.
+    /// What is wrong with its latest bad run.
     finding: Option<String>,
 }
 
@@ -79,7 +76,7 @@ pub(super) fn all(groups: &[Group<'_>], runs: &[Run]) -> (Vec<Section>, bool) {
 }
 
 fn key(side: &Drawn<'_>) -> Key {
-    let finding = side.group.runs.last().and_then(|run| explain::run(run)).map(|why| why.to_string());
+    let finding = side.group.finding();
     Key { colour: side.colour, label: side.group.title(), runs: side.group.runs.len(), finding }
 }
 
