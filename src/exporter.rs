@@ -4,7 +4,7 @@ use std::{io, path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, CommandFactory, Parser};
-use infercanary_exporter::{Command, Exporter, Options, Plan};
+use infercanary_exporter::{Command, Exporter, Options, Peers, Plan, Shard};
 use infercanary_model::config::Config;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
@@ -37,6 +37,12 @@ struct Args {
     /// The path of the metrics
     #[arg(long = "web.telemetry-path", value_name = "PATH", default_value = "/metrics")]
     telemetry_path: String,
+    /// Drive only this replica's share of the targets
+    #[arg(long, value_name = "INDEX/COUNT", default_value = "0/1")]
+    shard: Shard,
+    /// Any replica's URL, with {index}; traffic waits until the others have left this replica's targets
+    #[arg(long = "shard.peers", value_name = "URL")]
+    peers: Option<Peers>,
     /// error, warn, info or debug
     #[arg(long = "log.level", value_name = "LEVEL", default_value = "info")]
     log_level: Level,
@@ -87,6 +93,8 @@ impl Args {
         let options = Options {
             listen_address: self.listen_address.clone(),
             telemetry_path: self.telemetry_path.clone(),
+            shard: self.shard,
+            peers: self.peers.clone(),
         };
         let load = Arc::new(move || self.config().map_err(|error| format!("{error:#}")));
         let exporter = Exporter::start(load, &options).await?;

@@ -20,6 +20,8 @@ use crate::{
     live::{self, Counters, LivePattern},
     lock,
     plan::Plan,
+    shard::Shard,
+    tails::Tail,
 };
 
 /// What a target's worker is doing.
@@ -73,6 +75,7 @@ pub(crate) struct Status {
     pub cold_start_seconds: Option<f64>,
     /// By pattern.
     pub last_runs: BTreeMap<String, Arc<Published>>,
+    pub tails: Arc<[Tail]>,
     /// Rounds begun, which decides the next seed.
     pub rounds: u64,
     pub budget: Budget,
@@ -134,6 +137,7 @@ impl Entry {
 pub(crate) struct Board {
     pub targets: BTreeMap<String, Arc<Entry>>,
     pub control_token: Option<Secret>,
+    pub shard: Shard,
     pub reload_failed: bool,
     /// When the config was last loaded, in Unix seconds.
     pub loaded: f64,

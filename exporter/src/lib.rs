@@ -8,12 +8,16 @@ mod leases;
 mod live;
 mod metrics;
 mod plan;
+mod shard;
 mod supervisor;
+mod tails;
 mod web;
 mod worker;
 
 pub use plan::Plan;
+pub use shard::{Peers, Shard};
 pub use supervisor::{Command, Exporter, LoadConfig, Options};
+pub use tails::{Tail, Tails};
 
 /// Why the exporter cannot start or reload.
 #[derive(Debug, thiserror::Error)]

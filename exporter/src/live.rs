@@ -24,7 +24,10 @@ const SCHEMA: i8 = 5;
 /// Tokens that arrive in one read are this close. They share the zero bucket.
 const ZERO_SECONDS: f64 = 1e-5;
 /// Classic buckets, for stores without native histograms.
-const REQUEST_BUCKETS: &[f64] = &[0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 180.0];
+const REQUEST_BUCKETS: &[f64] = &[
+    0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.5, 0.7, 1.0, 1.5, 2.0, 3.0, 5.0, 7.0, 10.0, 15.0,
+    20.0, 30.0, 60.0, 120.0, 180.0,
+];
 const TOKEN_BUCKETS: &[f64] = &[0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0];
 
 fn histogram(buckets: &[f64]) -> Histogram {
@@ -87,6 +90,9 @@ pub(crate) struct LivePattern {
 
 impl LivePattern {
     pub(crate) fn new(pattern: &Pattern, objectives: &[Objective]) -> Arc<Self> {
+        // Unserved requests all enter at the timeout, so lower buckets would stay empty and add nothing to a sum.
+        let below = REQUEST_BUCKETS.partition_point(|bound| *bound < pattern.timeout.as_secs_f64());
+        let unserved = &REQUEST_BUCKETS[below.saturating_sub(1)..];
         let shape = |name: &String| {
             let mut covering: Vec<LiveObjective> = Vec::new();
             for objective in objectives.iter().filter(|objective| objective.covers(&pattern.name, name)) {
@@ -104,8 +110,8 @@ impl LivePattern {
                 name: name.clone(),
                 requests: Counters::new(Outcome::ALL.iter().copied()),
                 tokens: token_counters(),
-                ttft: [(); 2].map(|()| histogram(REQUEST_BUCKETS)),
-                e2e: [(); 2].map(|()| histogram(REQUEST_BUCKETS)),
+                ttft: [unserved, REQUEST_BUCKETS].map(histogram),
+                e2e: [unserved, REQUEST_BUCKETS].map(histogram),
                 tpot: histogram(TOKEN_BUCKETS),
                 gap: histogram(TOKEN_BUCKETS),
                 longest_gap: histogram(TOKEN_BUCKETS),

@@ -9,14 +9,16 @@ use std::{
 
 use infercanary_model::config::Config;
 use infercanary_probe::Probe;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     Error,
-    board::{Entry, Shared},
+    board::{Board, Entry, Shared},
     lock,
     plan::Plan,
+    shard::{Peers, Shard},
+    tails::Tails,
     web,
     worker::Worker,
 };
@@ -34,6 +36,10 @@ pub struct Options {
     pub listen_address: String,
     /// The path of the metrics.
     pub telemetry_path: String,
+    /// Its place in a fleet.
+    pub shard: Shard,
+    /// Where the fleet's replicas are. Without this, traffic starts at once.
+    pub peers: Option<Peers>,
 }
 
 /// What a signal or a web request asks for.
@@ -52,15 +58,33 @@ pub struct Exporter {
     workers: HashMap<String, AbortOnDropHandle<()>>,
     commands: (mpsc::Sender<Command>, mpsc::Receiver<Command>),
     address: SocketAddr,
+    /// Whether other replicas have left this one's targets.
+    handed_over: watch::Receiver<bool>,
+    _handover: AbortOnDropHandle<()>,
 }
 
 impl Exporter {
     /// Loads the config, and only then binds its port and starts traffic.
     pub async fn start(load: LoadConfig, options: &Options) -> Result<Self, Error> {
         let (config, plans) = read(&load).await?;
-        let (board, commands) = (Shared::default(), mpsc::channel(1));
+        let board = Shared::new(Board { shard: options.shard, ..Board::default() }.into());
         let server = web::Server::bind(options)?;
-        let mut exporter = Self { load, board, workers: HashMap::new(), commands, address: server.address() };
+        let ((done, handed_over), Options { shard, peers, .. }) = (watch::channel(false), options.clone());
+        let handover = tokio::spawn(async move {
+            if let Some(peers) = peers {
+                shard.await_handover(&peers).await;
+            }
+            done.send_replace(true);
+        });
+        let mut exporter = Self {
+            load,
+            board,
+            workers: HashMap::new(),
+            commands: mpsc::channel(1),
+            address: server.address(),
+            handed_over,
+            _handover: AbortOnDropHandle::new(handover),
+        };
         exporter.apply(&config, plans)?;
         server.spawn(exporter.board.clone(), exporter.commands())?;
         Ok(exporter)
@@ -104,10 +128,10 @@ impl Exporter {
     }
 
     fn apply(&mut self, config: &Config, plans: Vec<Plan>) -> Result<(), Error> {
-        let before = lock(&self.board).targets.clone();
+        let Board { targets: before, shard, .. } = lock(&self.board).clone();
         // All that can fail comes before anything is swapped.
         let mut next = Vec::new();
-        for plan in plans {
+        for plan in plans.into_iter().filter(|plan| shard.owns(&plan.target)) {
             let old = before.get(&plan.target.name);
             next.push(match old.filter(|old| old.plan == plan) {
                 Some(unchanged) => (unchanged.clone(), None),
@@ -123,7 +147,13 @@ impl Exporter {
             let name = entry.plan.target.name.clone();
             if let Some(probe) = probe {
                 tracing::info!("{}", entry.plan);
-                let worker = tokio::spawn(Worker { entry: entry.clone(), probe }.work());
+                let worker = Worker { entry: entry.clone(), probe, tails: Tails::default() };
+                let mut handed_over = self.handed_over.clone();
+                let worker = tokio::spawn(async move {
+                    if handed_over.wait_for(|done| *done).await.is_ok() {
+                        worker.work().await;
+                    }
+                });
                 self.workers.insert(name.clone(), AbortOnDropHandle::new(worker));
             }
             targets.insert(name, entry);

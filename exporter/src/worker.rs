@@ -19,6 +19,7 @@ use tokio::time::{sleep, sleep_until};
 use crate::{
     board::{Activity, Entry},
     live::LivePattern,
+    tails::Tails,
 };
 
 /// Between looks at a target that is down or refuses us.
@@ -29,6 +30,7 @@ static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 pub(crate) struct Worker {
     pub entry: Arc<Entry>,
     pub probe: Probe,
+    pub tails: Tails,
 }
 
 impl Worker {
@@ -206,6 +208,12 @@ impl Worker {
         let run = self.probe.run(pattern, seed, &mut |event| observe(&entry, Some(live), event)).await;
         self.end_run();
         let Ok(run) = run.inspect_err(|error| self.note(Some(error))) else { return false };
+        // Each lease of an on-demand target is of another server.
+        if !entry.plan.target.on_demand {
+            self.tails.add(pattern, &run);
+            let tails = self.tails.get().into();
+            entry.update(|status| status.tails = tails);
+        }
         let summary = run.summary;
         log(&summary);
         live.runs.add(summary.invalid_reason, 1);

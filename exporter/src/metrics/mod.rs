@@ -61,6 +61,7 @@ impl Collector for Scrape {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
         // One copy of each status, so that a run's gauges are all from the same run.
         let statuses: Vec<_> = self.board.targets.values().map(|entry| (entry, entry.status())).collect();
+        let shard = self.board.shard.index.to_string();
         let mut families = Families::default();
         let version = vec![("version", env!("CARGO_PKG_VERSION"))];
         families.number(About::new("build_info", "The exporter's version."), version, 1.0);
@@ -72,6 +73,8 @@ impl Collector for Scrape {
         let about =
             About::new("config_last_reload_success_timestamp_seconds", "When the config was last loaded.");
         families.number(about, Vec::new(), self.board.loaded);
+        let about = About::new("shards", "How many replicas split the targets.");
+        families.number(about, vec![("shard", &shard)], f64::from(self.board.shard.count));
         target::add_gpus(&mut families, "gpu_", &[], &self.gpus);
         for (entry, status) in &statuses {
             target::add(&mut families, entry, status);

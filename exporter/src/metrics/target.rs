@@ -46,6 +46,11 @@ pub(super) fn add<'a>(families: &mut Families<'a>, entry: &'a Entry, status: &'a
         let help = "Cold starts, by whether they were served within their timeout.";
         number("cold_starts_total", help, &[("served", truth(*served))], Some(starts.get() as f64));
     }
+    for tail in status.tails.iter() {
+        let help = "The p95 of the served requests of the latest runs, without the two slowest runs.";
+        let cell = [("pattern", &*tail.pattern), ("shape", &*tail.shape), ("metric", tail.metric.name())];
+        number("tail_seconds", help, &cell, Some(tail.seconds));
+    }
     for (replica, sample) in &status.server {
         let replica = [("replica", replica.as_str())];
         number("server_running", "Requests that the server is running.", &replica, sample.running);

@@ -20,7 +20,7 @@ use infercanary_model::{lease, run};
 use infercanary_probe::local_gpus;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Command, Error, Options, board::Shared, lock, metrics::Scrape};
+use crate::{Command, Error, Options, board::Shared, lock, metrics::Scrape, shard};
 
 const RUNS_PATH: &str = "/api/v1/runs";
 
@@ -73,6 +73,7 @@ impl Server {
             .route("/-/healthy", get(async || "Healthy.\n"))
             .route("/-/ready", get(async || "Ready.\n"))
             .route("/-/reload", post(reload))
+            .route(shard::PATH, get(own_shard))
             .route(RUNS_PATH, get(runs))
             .route(&format!("{}/{{target}}", lease::PATH), put(control::claim).delete(control::release))
             .with_state(App { board, commands: commands.clone(), telemetry_path: self.telemetry_path });
@@ -113,6 +114,11 @@ async fn runs(State(app): State<App>) -> impl IntoResponse {
     let runs = targets.values().flat_map(|entry| entry.status().last_runs.into_values());
     let lines: String = runs.map(|last| run::to_line(&last.summary) + "\n").collect();
     ([(header::CONTENT_TYPE, "application/jsonl")], lines)
+}
+
+async fn own_shard(State(app): State<App>) -> String {
+    let shard = lock(&app.board).shard;
+    format!("{}/{}\n", shard.index, shard.count)
 }
 
 async fn reload(State(app): State<App>) -> (StatusCode, String) {
