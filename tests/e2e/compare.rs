@@ -48,7 +48,7 @@ async fn each_round_gets_a_new_server_without_tokens_and_a_second_try_adds_up() 
     assert_eq!((&verdict["verdict"], &verdict["pairs"]), (&"regression".into(), &3.into()));
     let env = desk.read("env");
     assert!(!env.contains("very-secret") && env.contains("wanted") && env.contains("harmless"), "{env}");
-    assert!(!desk.path("owned").exists() && desk.read("report.html").contains("Regression"));
+    assert!(!desk.path("owned").exists() && desk.read("report.html").contains("report: regression"));
 
     let runs: Vec<Summary> = run::from_lines(&desk.read("runs.jsonl")).unwrap().runs;
     let order: String = runs.iter().map(|run| format!("{}{} ", &run.target[..1], run.seed)).collect();

@@ -139,7 +139,7 @@ pub async fn listening(process: &mut Process) -> SocketAddr {
         let log = process.log();
         assert_eq!(process.child.try_wait().unwrap(), None, "{log}");
         let line = log.split_once("listening on http://").and_then(|(_, rest)| rest.split_once('\n'));
-        line.map(|(address, _)| address.trim().parse().unwrap()).ok_or(log.clone())
+        line.map(|(line, _)| line.split(' ').next().unwrap().parse().unwrap()).ok_or(log.clone())
     })
     .await
 }
