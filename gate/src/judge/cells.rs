@@ -87,6 +87,8 @@ impl<'a> Key<'a> {
         let count = shape.metric(metric).count as f64;
         let hit = count * (under_way.unwrap_or(0.0) + HICCUP) / run.duration;
         let error = match self.is_median() {
+            // A client that reads late sees two chunks at once. TPOT still watches the typical gap.
+            true if metric == Metric::Gap => TAIL_JITTER,
             true => JITTER,
             false if count * above(percentile) < 2.0 + 3.0 * hit => HICCUP,
             false => TAIL_JITTER,
