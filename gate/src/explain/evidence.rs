@@ -46,20 +46,21 @@ impl Evidence<'_> {
 
     /// Whether prompts spent at least as much time in prefill as there was a queue.
     pub(super) fn always_prefilling(self) -> bool {
-        let prefilling = self.median(|run| {
-            Some(
-                prefill_time(run)? * run.figures.get(Figure::Throughput)?
-                    / run.figures.get(Figure::Queueing)?,
-            )
-        });
-        prefilling >= Some(0.9)
+        self.median(|run| Some(in_prefill(run)? / run.figures.get(Figure::Queueing)?)) >= Some(0.9)
     }
 
     /// A token budget that is always spent admits at an even pace, which holds running at one number too.
-    /// Its mark is that each prompt takes several steps.
+    /// Its mark is that each prompt takes several steps, or that the batch is mostly prompts.
     fn short_of_budget(self) -> bool {
-        self.always_prefilling() && self.median(|run| Some(prefill_time(run)? / step_time(run)?)) >= Some(2.5)
+        let steps = self.median(|run| Some(prefill_time(run)? / step_time(run)?));
+        let prompts = self.median(|run| Some(in_prefill(run)? / run.figures.get(Figure::MeanRunning)?));
+        self.always_prefilling() && (steps >= Some(2.5) || prompts >= Some(0.5))
     }
+}
+
+/// The mean number of requests in prefill, by Little's law.
+fn in_prefill(run: &Summary) -> Option<f64> {
+    Some(prefill_time(run)? * run.figures.get(Figure::Throughput)?)
 }
 
 /// A count over all shapes of a run.

@@ -81,7 +81,7 @@ impl<'a> Group<'a> {
         Some(match (bad.count() + 1, self.runs.len()) {
             (_, 1) => latest.to_string(),
             (1, all) => format!("{latest} (One run in {all}.)"),
-            (bad, all) => format!("{latest} (The latest of {bad} such runs in {all}.)"),
+            (bad, all) => format!("{latest} (The latest of {bad} bad runs in {all}.)"),
         })
     }
 

@@ -72,6 +72,7 @@ fn a_lost_replica_is_not_slower_decoding() {
 
 #[test]
 fn a_single_bad_run_names_its_bottleneck() {
+    let only_prompts = "{name: p, stages: [{duration: 20s, rate: 60}], shapes: [{name: s, prompt_tokens: 1000, output_tokens: 1}]}";
     for (profile, pattern, cause) in [
         ("", "steady", None),
         ("", "uneven-size", None),
@@ -80,6 +81,7 @@ fn a_single_bad_run_names_its_bottleneck() {
         ("max-num-seqs: 64", "burst", Some(Cause::SequenceLimit)),
         ("max-num-batched-tokens: 48", "burst", Some(Cause::Prefill)),
         ("max-num-batched-tokens: 128", "burst", Some(Cause::Prefill)),
+        ("max-num-batched-tokens: 8192", only_prompts, Some(Cause::Prefill)),
         ("num-gpu-blocks-override: 256", "steady", Some(Cause::Preemption)),
         ("sim-error-share: 0.1", "steady", Some(Cause::Errors)),
         ("sim-error-share: 1", "steady", Some(Cause::Errors)),

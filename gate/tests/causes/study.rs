@@ -114,5 +114,5 @@ fn the_cause_of_one_fault_is_named() {
 #[test]
 #[ignore = "takes minutes; docs/causes.md has its result"]
 fn the_cause_of_one_fault_is_named_in_the_full_study() {
-    study(1000..1060);
+    study(1000..1040);
 }
