@@ -10,6 +10,7 @@ mod faults;
 mod github_accept;
 mod github_comment;
 mod llama;
+mod manual;
 mod prometheus_faults;
 mod prometheus_store;
 mod publish_flags;
