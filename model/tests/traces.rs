@@ -75,7 +75,9 @@ fn what_is_wrong_or_ambiguous_is_named_with_its_line() {
         (with_times(["0", "1", "2"]).replace("1200", "1.000"), "line 3: `1.000` could be 1 or 1000"),
         (CLEAN.replace('\n', "\r\n").replace("1200", "-5"), "line 3: `-5` is not a whole number"),
         (CLEAN.replace("1200", "1,200"), "line 3: it has more fields than the header"),
-        (CLEAN.replace(",1\n", "\n"), "line 4: `` is not a whole number"),
+        (CLEAN.replace(",1\n", "\n"), "line 4: it has no `output_tokens`"),
+        (CLEAN.replace("1.5,1200,20", "-,-,-"), "line 3: `-` is not a whole number"),
+        (with_times(["45246.7618", "45246.7619", "45247.3756"]), "name the column `time_s` or `time_days`"),
         ("0,100,10\n".into(), "no header names its three columns"),
         ("time,prompt,output\n".into(), "holds no requests"),
         ("{\"timestamp\": 0}".into(), "line 1: missing field `input_length`"),
@@ -99,7 +101,7 @@ fn a_window_and_a_speed_account_for_every_row() {
 #[test]
 fn mooncakes_blocks_become_shared_prefixes() {
     let file = r#"{"timestamp": 0, "input_length": 1100, "output_length": 5, "hash_ids": [0, 1, 2]}
-                  {"timestamp": 3000, "input_length": 600, "output_length": 1, "hash_ids": [0, 3]}"#;
+                  {"timestamp": 3000, "input_length": 600.0, "output_length": 1, "hash_ids": [0, 3]}"#;
     let pattern = replay(file, "").unwrap();
     assert_eq!(rows(&pattern), [(0, 1100, 5), (3000, 600, 1)]);
     let prefixes: Vec<_> = Schedule::new(&pattern, 0)

@@ -14,7 +14,8 @@ const PROMPT: [&str; 7] =
 const OUTPUT: [&str; 6] =
     ["outputtokens", "generatedtokens", "responsetokens", "completiontokens", "outputlength", "output"];
 /// What may follow the name of the time column, and its worth in seconds.
-const UNITS: [(&str, f64); 7] = [
+const UNITS: [(&str, f64); 8] = [
+    ("days", 86_400.0),
     ("s", 1.0),
     ("sec", 1.0),
     ("seconds", 1.0),
@@ -99,6 +100,9 @@ pub(super) fn read(file: &str) -> Result<Vec<Row>, String> {
         }
         let [time, prompt, output] =
             header.columns.map(|column| record.get(column).unwrap_or_default().trim());
+        if let Some(empty) = [time, prompt, output].iter().position(|field| field.is_empty()) {
+            return Err(wrong(format!("it has no `{}`", header.names[header.columns[empty]].trim())));
+        }
         let tokens = |text| numbers::tokens(text, decimal).map_err(wrong);
         rows.push(Row {
             seconds: 0.0,

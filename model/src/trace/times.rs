@@ -116,6 +116,12 @@ pub(super) fn read(column: &[&str], unit: Option<f64>, decimal: Option<char>) ->
         let fix = "write dates like 2024-05-12, and numbers like 1234.5";
         return Err(Fault { index, cause: format!("`{}` can be read in two ways; {fix}", column[index]) });
     }
+    // A spreadsheet may save a date as the days since 1900.
+    let could_be_days = |time: &f64| (40_000.0..55_000.0).contains(time) && (time - seconds[0]).abs() < 366.0;
+    if unit.is_none() && matches!(spelling, Spelling::Number(_)) && seconds.iter().all(could_be_days) {
+        let cause = "could be seconds or a spreadsheet's date; name the column `time_s` or `time_days`";
+        return Err(Fault { index: 0, cause: format!("`{}` {cause}", column[0]) });
+    }
     let unit = match spelling {
         Spelling::Number(_) => unit.unwrap_or_else(|| epoch_unit(seconds[0])),
         _ => 1.0,
