@@ -15,12 +15,9 @@ use crate::markdown::inert;
 /// Runs under a label, such as `baseline`.
 pub type Side<'a> = (&'a str, &'a [&'a Summary]);
 
-/// The matrix of any runs for a terminal, by pattern and target, and under it the causes of bad runs.
+/// The matrix of any runs for a terminal, by pattern and target.
 pub fn text(runs: &[&Summary]) -> String {
-    let groups = group::by_target(runs);
-    let finding = |group: &Group<'_>| Some(wrap(&format!("{}: {}", group.title(), group.finding()?), "  "));
-    let findings: String = groups.iter().filter_map(finding).map(|lines| format!("\n{lines}\n")).collect();
-    Matrix::new(&groups).text() + &findings
+    Matrix::new(&group::by_target(runs)).text()
 }
 
 /// The matrix of two sides for a terminal.

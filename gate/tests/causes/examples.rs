@@ -8,7 +8,7 @@ use infercanary_model::{cell::Metric, figure::Figure, histogram::Histogram, run:
 
 use crate::{player, round};
 
-/// Plays an example, and prints it as `infercanary run` would.
+/// Plays an example, and prints its matrix.
 fn example(profile: &str, config: &str) -> Vec<Run> {
     let runs = round(&mut player(profile), config, 0);
     println!("{}", matrix::text(&runs.iter().map(|run| &run.summary).collect::<Vec<_>>()));
@@ -83,6 +83,6 @@ fn one_token_looks_worse_than_a_hundred_only_in_a_closed_loop() {
     assert_near(ttft[0], 64.0 / runs[0].summary.figures.get(Figure::Throughput).unwrap(), 0.05);
     assert!(ttft[0] > 3.0 * ttft[1] && ttft[2] < ttft[3]);
     assert_eq!(runs.iter().map(cause).collect::<Vec<_>>(), [Some(Cause::ClosedLoop), None, None, None]);
-    let note = matrix::text(&[&runs[0].summary]).replace("\n  ", " ");
+    let note = explain::run(&runs[0].summary).unwrap().to_string();
     assert!(note.contains("concurrency / throughput: 64 / 1") && note.contains("open-loop rate"), "{note}");
 }
