@@ -11,6 +11,7 @@ mod github_accept;
 mod github_comment;
 mod llama;
 mod manual;
+mod operations;
 mod prometheus_faults;
 mod prometheus_store;
 mod publish_flags;

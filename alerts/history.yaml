@@ -1,0 +1,70 @@
+# Recording rules that read hours or days of samples, and so run less often.
+groups:
+  - name: infercanary-history
+    interval: 2m
+    rules:
+      # The top of the tail's spread within an hour of this time of day, on each of the last seven days.
+      # Users come and go by the clock, so the hours before are no yardstick.
+      - record: cell:infercanary_tail_seconds:max2h
+        labels: {days_ago: "1"}
+        expr: max by (target, pattern, shape, metric) (max_over_time(infercanary_tail_seconds[2h] offset 23h))
+      - record: cell:infercanary_tail_seconds:max2h
+        labels: {days_ago: "2"}
+        expr: max by (target, pattern, shape, metric) (max_over_time(infercanary_tail_seconds[2h] offset 47h))
+      - record: cell:infercanary_tail_seconds:max2h
+        labels: {days_ago: "3"}
+        expr: max by (target, pattern, shape, metric) (max_over_time(infercanary_tail_seconds[2h] offset 71h))
+      - record: cell:infercanary_tail_seconds:max2h
+        labels: {days_ago: "4"}
+        expr: max by (target, pattern, shape, metric) (max_over_time(infercanary_tail_seconds[2h] offset 95h))
+      - record: cell:infercanary_tail_seconds:max2h
+        labels: {days_ago: "5"}
+        expr: max by (target, pattern, shape, metric) (max_over_time(infercanary_tail_seconds[2h] offset 119h))
+      - record: cell:infercanary_tail_seconds:max2h
+        labels: {days_ago: "6"}
+        expr: max by (target, pattern, shape, metric) (max_over_time(infercanary_tail_seconds[2h] offset 143h))
+      - record: cell:infercanary_tail_seconds:max2h
+        labels: {days_ago: "7"}
+        expr: max by (target, pattern, shape, metric) (max_over_time(infercanary_tail_seconds[2h] offset 167h))
+
+      # The median day, so that neither a weekend nor an earlier incident sets the limit.
+      # With one day, or only the last hours, less is known of the spread and the margin is wider.
+      # The millisecond is for the client's own jitter.
+      - record: cell:infercanary_tail_seconds:limit
+        expr: |
+          0.001 + (
+            (
+              1.2 * quantile without (days_ago) (0.5, cell:infercanary_tail_seconds:max2h)
+              and count without (days_ago) (cell:infercanary_tail_seconds:max2h) > 1
+            )
+            or 1.35 * max without (days_ago) (cell:infercanary_tail_seconds:max2h)
+            or 1.4 * max by (target, pattern, shape, metric) (max_over_time(infercanary_tail_seconds[6h] offset 1h))
+          )
+
+      # Shedding is what overload does: drops, timeouts and 429. Other errors are never usual.
+      - record: pattern:infercanary_last_run_shed:ratio
+        expr: |
+          sum by (target, pattern) (
+            infercanary_last_run_requests{outcome=~"dropped|timeout"}
+            or infercanary_last_run_errors{reason="rate_limited"}
+          )
+          / (sum by (target, pattern) (infercanary_last_run_requests) > 0)
+      - record: pattern:infercanary_last_run_shed:usual_ratio
+        expr: quantile_over_time(0.9, pattern:infercanary_last_run_shed:ratio[7d])
+
+      # Misses as a multiple of those that the objective allows. Without requests there is no figure.
+      - record: objective:infercanary_objective_burn:ratio15m
+        expr: |
+          sum by (target, pattern, shape, objective) (increase(infercanary_objective_requests_total{met="false"}[15m]))
+          / (sum by (target, pattern, shape, objective) (increase(infercanary_objective_requests_total[15m])) > 0)
+          / (1 - max by (target, pattern, shape, objective) (infercanary_objective_ratio))
+      - record: objective:infercanary_objective_burn:ratio1h
+        expr: |
+          sum by (target, pattern, shape, objective) (increase(infercanary_objective_requests_total{met="false"}[1h]))
+          / (sum by (target, pattern, shape, objective) (increase(infercanary_objective_requests_total[1h])) > 0)
+          / (1 - max by (target, pattern, shape, objective) (infercanary_objective_ratio))
+      - record: objective:infercanary_objective_burn:ratio6h
+        expr: |
+          sum by (target, pattern, shape, objective) (increase(infercanary_objective_requests_total{met="false"}[6h]))
+          / (sum by (target, pattern, shape, objective) (increase(infercanary_objective_requests_total[6h])) > 0)
+          / (1 - max by (target, pattern, shape, objective) (infercanary_objective_ratio))

@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: infercanary
+    folder: infercanary
+    options: {path: /etc/grafana/dashboards}
