@@ -108,6 +108,9 @@ pub(crate) fn by_side<'a>(sides: &[(&str, &[&'a Summary])]) -> Vec<Group<'a>> {
     collect(sides.iter().flat_map(|(label, runs)| runs.iter().map(|run| (label.to_string(), *run))))
 }
 
+/// A run's pattern, workload and side by rank, and whether it is simulated.
+type Place = (usize, usize, usize, bool);
+
 /// Patterns and sides keep the order in which they first appear.
 fn collect<'a>(runs: impl Iterator<Item = (String, &'a Summary)>) -> Vec<Group<'a>> {
     let (mut patterns, mut workloads, mut sides) = (HashMap::new(), HashMap::new(), HashMap::new());
@@ -120,7 +123,7 @@ fn collect<'a>(runs: impl Iterator<Item = (String, &'a Summary)>) -> Vec<Group<'
         .collect();
     runs.sort_by_key(|(place, ..)| *place);
     let some_are_real = runs.iter().any(|(.., run)| !run.identity.simulated);
-    let group = |members: &[((usize, usize, usize, bool), String, &'a Summary)]| {
+    let group = |members: &[(Place, String, &'a Summary)]| {
         let ((pattern, ..), side, first) = &members[0];
         let (valid, invalid): (Vec<_>, Vec<_>) =
             members.iter().map(|(.., run)| *run).partition(|run| run.valid);
