@@ -15,7 +15,12 @@ groups:
 
       # A pod that cannot be scheduled has no address, and so no `up` series either.
       - alert: InfercanaryReplicaMissing
-        expr: max by (job, namespace) (infercanary_shards) - count by (job, namespace) (group by (job, namespace, shard) (infercanary_shards)) > 0
+        expr: |
+          (
+            max by (job, namespace) (infercanary_shards)
+            - count by (job, namespace) (group by (job, namespace, shard) (infercanary_shards))
+            or max by (job, namespace) (last_over_time(infercanary_shards[1d]))
+          ) > 0
         for: 15m
         labels: {severity: warning}
         annotations:

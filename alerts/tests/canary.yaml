@@ -43,12 +43,19 @@ tests:
       - {eval_time: 20m, alertname: InfercanaryReplicaMissing}
       - eval_time: 50m
         alertname: InfercanaryReplicaMissing
-        exp_alerts:
+        exp_alerts: &missing
           - exp_labels: {job: canary, severity: warning}
             exp_annotations:
               summary: The fleet canary is short of replicas
               description: "Missing: 1. Nothing measures their targets."
               runbook_url: https://github.com/OWNER/infercanary/blob/main/docs/alerts.md#infercanaryreplicamissing
+
+  - name: the only replica disappears
+    interval: 5m
+    input_series:
+      - {series: 'infercanary_shards{job="canary", shard="0"}', values: 1 stale}
+    alert_rule_test:
+      - {eval_time: 25m, alertname: InfercanaryReplicaMissing, exp_alerts: *missing}
 
   - name: a target is handed over, and later duplicated
     interval: 5m

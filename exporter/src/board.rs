@@ -138,6 +138,8 @@ pub(crate) struct Board {
     pub targets: BTreeMap<String, Arc<Entry>>,
     pub control_token: Option<Secret>,
     pub shard: Shard,
+    /// The config has no targets, so this is no replica of a fleet.
+    pub gpu_only: bool,
     pub reload_failed: bool,
     /// When the config was last loaded, in Unix seconds.
     pub loaded: f64,

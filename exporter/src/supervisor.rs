@@ -161,6 +161,7 @@ impl Exporter {
         self.workers.retain(|name, _| targets.contains_key(name));
         let mut board = lock(&self.board);
         (board.targets, board.control_token) = (targets, config.control_token.clone());
+        board.gpu_only = config.targets.is_empty();
         board.loaded = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
         Ok(())
     }

@@ -74,7 +74,8 @@ impl Collector for Scrape {
             About::new("config_last_reload_success_timestamp_seconds", "When the config was last loaded.");
         families.number(about, Vec::new(), self.board.loaded);
         let about = About::new("shards", "How many replicas split the targets.");
-        families.number(about, vec![("shard", &shard)], f64::from(self.board.shard.count));
+        let count = (!self.board.gpu_only).then_some(f64::from(self.board.shard.count));
+        families.number(about, vec![("shard", &shard)], count);
         target::add_gpus(&mut families, "gpu_", &[], &self.gpus);
         for (entry, status) in &statuses {
             target::add(&mut families, entry, status);

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 use super::{dashboards, list, output, rules, rules_of, shipped, yaml};
 use crate::support::{
     process::{Process, free_address, tool, wait_until},
-    programs::{EXPORTER, simulator},
-    serve::client,
+    programs::{EXPORTER, get, simulator},
 };
 
 const CHART: &str = "deploy/helm/infercanary";
@@ -96,12 +95,16 @@ async fn the_rendered_pods_start_answer_their_probes_and_use_an_existing_secret(
     }
     let (exporter, url) = start(pod, root.path()).await;
     wait_until("a run is served", async || {
-        let runs = client().get(format!("{url}/api/v1/runs")).send().await.unwrap().text().await.unwrap();
+        let runs = get(&format!("{url}/api/v1/runs")).await;
         runs.contains("\"ok\":2").then_some(()).ok_or(runs)
     })
     .await;
     drop(exporter);
-    start(&find(&objects, "DaemonSet", "-gpu")["spec"]["template"]["spec"], root.path()).await;
+
+    // It shares the replicas' job, where it must not pass for one of them.
+    let (_gpus, url) =
+        start(&find(&objects, "DaemonSet", "-gpu")["spec"]["template"]["spec"], root.path()).await;
+    assert!(!get(&format!("{url}/metrics")).await.contains("infercanary_shards"));
 }
 
 #[test]
