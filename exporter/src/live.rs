@@ -123,7 +123,14 @@ impl LivePattern {
             timeout: pattern.timeout,
             shapes: pattern.shapes.iter().map(|known| shape(&known.name)).collect(),
             errors: Counters::new(Reason::ALL.iter().copied().filter(|reason| *reason != Reason::Client)),
-            runs: Counters::new(Invalid::ALL.iter().copied().map(Some).chain([None])),
+            runs: Counters::new(
+                Invalid::ALL
+                    .iter()
+                    .copied()
+                    .filter(|reason| *reason != Invalid::DidNotStart)
+                    .map(Some)
+                    .chain([None]),
+            ),
             resends: Counter::default(),
             held_back: Counter::default(),
             distorted: Counter::default(),

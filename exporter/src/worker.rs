@@ -166,6 +166,7 @@ impl Worker {
     async fn prepare(&mut self, pattern: &Pattern) -> Result<(), Error> {
         let entry = &self.entry;
         let prepared = self.probe.prepare(pattern.timeout, &mut |event| observe(entry, None, event)).await;
+        let prepared = prepared.and_then(|()| self.probe.check_started());
         self.note(prepared.as_ref().err());
         prepared
     }

@@ -71,9 +71,9 @@ named_enum! {
         Throttled = "gpu_throttled_ratio",
         /// Energy that the target's devices used, for all of their clients.
         Energy = "gpu_energy_joules",
-        /// Energy per million output tokens. Missing where others shared the server.
+        /// Energy per million output tokens. Missing where others may have shared the server.
         EnergyPerMillion = "joules_per_million_tokens",
-        /// Cost per million output tokens, in the price's currency. Missing where others shared the server.
+        /// Cost per million output tokens, in the price's currency. Missing where others may have shared the server.
         CostPerMillion = "cost_per_million_tokens",
     }
 }

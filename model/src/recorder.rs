@@ -79,6 +79,7 @@ pub struct Recorder<'a> {
     timeline: Timeline,
     server: ServerLog,
     gpu: GpuLog,
+    has_users: bool,
     in_flight: u32,
     busy: Duration,
     good: u64,
@@ -103,6 +104,7 @@ impl<'a> Recorder<'a> {
             timeline: Timeline::default(),
             server: ServerLog::default(),
             gpu: GpuLog::default(),
+            has_users: false,
             in_flight: 0,
             busy: Duration::ZERO,
             good: 0,
@@ -114,6 +116,11 @@ impl<'a> Recorder<'a> {
             drained: Duration::ZERO,
             recovery: None,
         }
+    }
+
+    /// On a target that users share, a run is charged for the server only if it is known to have been alone.
+    pub fn expecting_users(self, has_users: bool) -> Self {
+        Self { has_users, ..self }
     }
 
     /// Requests in flight now.
@@ -261,7 +268,8 @@ impl<'a> Recorder<'a> {
         figures.set(Figure::Recovery, self.recovery.map(|(_, ttft)| ttft.as_secs_f64()));
         self.summary.replicas = self.server.finish(self.work, figures);
         self.gpu.finish(duration, figures);
-        if !self.summary.shared_the_server() {
+        let unknown_company = self.has_users && figures.get(Figure::OurShare).is_none();
+        if !(unknown_company || self.summary.shared_the_server()) {
             let figures = &mut self.summary.figures;
             let millions = Some(output_tokens / 1e6);
             let cost = price_per_hour.map(|price| price * duration.as_secs_f64() / 3600.0);

@@ -64,7 +64,7 @@ pub struct Lines<T> {
 /// Reads a run file as [`Run`]s or, faster, as [`Summary`]s.
 pub fn from_lines<T: DeserializeOwned>(file: &str) -> Result<Lines<T>, String> {
     let mut lines = Lines { runs: Vec::new(), torn: Vec::new() };
-    for (number, line) in (1..).zip(file.lines().map(str::trim)).filter(|(_, line)| !line.is_empty()) {
+    for (number, line) in (1..).zip(file.lines().map(trim)).filter(|(_, line)| !line.is_empty()) {
         let wrong =
             |cause| format!("line {number} is not a run ({cause}); `infercanary run --out` writes run files");
         match serde_json::from_str(line) {
@@ -77,6 +77,11 @@ pub fn from_lines<T: DeserializeOwned>(file: &str) -> Result<Lines<T>, String> {
         }
     }
     Ok(lines)
+}
+
+/// A power loss can leave a file padded with zeros.
+fn trim(line: &str) -> &str {
+    line.trim_matches(|c: char| c.is_whitespace() || c == '\0')
 }
 
 fn starts_like_a_run(line: &str) -> bool {

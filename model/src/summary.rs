@@ -26,6 +26,8 @@ named_enum! {
         ClockJump = "clock_jump",
         /// The server restarted or changed its version, model or revision.
         ServerChanged = "server_changed",
+        /// The server did not start, so nothing was sent.
+        DidNotStart = "did_not_start",
     }
 }
 

@@ -4,7 +4,7 @@
 use std::{path::Path, time::Duration};
 
 use infercanary_model::{
-    config::{Config, Secret},
+    config::{Config, Secret, Target},
     pattern::{Kind, Load},
     schedule::Schedule,
 };
@@ -35,6 +35,14 @@ fn a_target_decides_size_scale_and_pace() {
     assert_eq!((stages[1].rate, burst.max_in_flight), (9.0, 64));
     assert_eq!(shared.api_url("models").as_str(), "http://h:1/v1/models");
     assert_eq!(twin.page_url("metrics").as_str(), "https://h/llm/metrics?v=1");
+    for (given, api) in [
+        ("/llm", "/llm/v1"),
+        ("/v1beta/openai/", "/v1beta/openai"),
+        ("/deployments/a/chat/completions", "/deployments/a"),
+    ] {
+        let target = Target::new("t", format!("http://h{given}").parse().unwrap());
+        assert_eq!(target.api_url("models").path(), format!("{api}/models"));
+    }
 }
 
 #[test]

@@ -71,6 +71,7 @@ fn what_is_wrong_or_ambiguous_is_named_with_its_line() {
             "line 4: `02/02/2024 09:00` can be read in two ways",
         ),
         (with_times(["0", "1.500", "2.250"]), "line 3: `1.500` can be read in two ways"),
+        (with_times(["23:59:58", "23:59:59", "00:00:01"]), "line 4: `00:00:01` may be on the next day"),
         (with_times(["0", "soon", "2"]), "line 3: `soon` is not a time"),
         (with_times(["0", "1", "2"]).replace("1200", "1.000"), "line 3: `1.000` could be 1 or 1000"),
         (CLEAN.replace('\n', "\r\n").replace("1200", "-5"), "line 3: `-5` is not a whole number"),

@@ -26,7 +26,7 @@ use crate::{
     pacer::Pacer,
     prompt::Writer,
     request::Sender,
-    setup::{Questions, Setup},
+    setup::{Failing, Questions, Setup},
 };
 
 /// Time for the pacer's thread to start and write the first prompt.
@@ -55,6 +55,8 @@ pub struct Probe {
     setup: Setup,
     /// The look that `setup` was learnt under.
     set_up_for: Option<Look>,
+    /// Why the last try at setting up failed.
+    failing: Option<Failing>,
     origin: String,
     sequences: HashMap<String, u64>,
 }
@@ -71,6 +73,7 @@ impl Probe {
             look: Look::default(),
             setup: Setup::default(),
             set_up_for: None,
+            failing: None,
             origin: format!("{:012x}", rand::random::<u64>() >> 16),
             sequences: HashMap::new(),
             target,
@@ -97,7 +100,7 @@ impl Probe {
     /// Points it at another deployment of its target. Its runs go on being numbered in one sequence.
     pub fn retarget(&mut self, target: Target) {
         (self.target, self.monitor) = (target, Monitor::default());
-        (self.look, self.set_up_for) = (Look::default(), None);
+        (self.look, self.set_up_for, self.failing) = (Look::default(), None, None);
     }
 
     /// The model, as of the last [`Self::prepare`].
@@ -122,7 +125,7 @@ impl Probe {
 
     /// Reads who the server is, and sends it no work.
     pub async fn identify(&mut self) -> Result<(), Error> {
-        self.look = self.monitor.connect(&self.target).await?;
+        self.look = self.monitor.connect(&self.target).await?.or(&self.look);
         Ok(())
     }
 
@@ -139,11 +142,24 @@ impl Probe {
             model: self.look.model.name.as_deref(),
             timeout,
         };
-        if let Some((setup, used)) = questions.learn(self.look.model.context).await? {
-            (self.setup, self.set_up_for) = (setup, Some(self.look.clone()));
-            used.into_iter().for_each(|usage| observer(Event::Setup(usage)));
+        match questions.learn(self.look.model.context).await? {
+            Ok((setup, used)) => {
+                (self.setup, self.set_up_for, self.failing) = (setup, Some(self.look.clone()), None);
+                used.into_iter().for_each(|usage| observer(Event::Setup(usage)));
+            }
+            Err(failing) => self.failing = Some(failing),
         }
         Ok(())
+    }
+
+    /// Fails if the last [`Self::prepare`] met a server that seems to be still loading.
+    pub fn check_started(&self) -> Result<(), Error> {
+        match self.failing.as_ref().filter(|failing| failing.starting) {
+            Some(failing) => {
+                Err(Error::Unreachable { url: self.target.url.to_string(), cause: failing.detail.clone() })
+            }
+            None => Ok(()),
+        }
     }
 
     /// Sends one small request and nothing before it, and gives the time to its first token.
@@ -177,17 +193,22 @@ impl Probe {
         let sender = Arc::new(Sender::new(&self.target)?);
         let model = self.target.model.as_deref().or(self.look.model.name.as_deref());
         let template = Template::new(&self.target, model, self.setup.dialect);
-        self.warn_of_short_shapes(pattern);
+        self.warn_of_inexact_prompts(pattern);
         self.hold_back.iter_mut().for_each(|(policy, _)| policy.start_run());
         let first_reading = self.monitor.read().await;
         let (start, started) = (Instant::now() + HEAD_START, unix_seconds() + HEAD_START.as_secs_f64());
-        let pacer =
-            Pacer::start(pattern.clone(), seed, start, template, Writer::new(self.setup.calibration))?;
+        let pacer = Pacer::start(
+            pattern.clone(),
+            seed,
+            start,
+            template,
+            Writer::new(self.setup.calibration).within(self.look.model.context),
+        )?;
         let mut engine = Engine {
             name: &self.target.name,
             pattern,
             sender,
-            recorder: Recorder::new(pattern, &self.objectives),
+            recorder: Recorder::new(pattern, &self.objectives).expecting_users(!self.target.dedicated),
             lives: Lives::new(started),
             hold_back: self.hold_back.as_mut(),
             observer,
@@ -207,7 +228,7 @@ impl Probe {
         let lag = |quantile| state.lags.quantile(quantile, 0, 0.0);
         for (found, reason) in [
             (
-                lives.restarted() || after.is_ok_and(|after| self.look.contradicts(&after)),
+                lives.restarted() || after.as_ref().is_ok_and(|after| self.look.contradicts(after)),
                 Invalid::ServerChanged,
             ),
             (
@@ -224,6 +245,7 @@ impl Probe {
                 recorder.invalidate(reason);
             }
         }
+        let look = after.map_or_else(|_| self.look.clone(), |after| self.look.clone().or(&after));
         let mut run = recorder.finish(duration, self.target.price_per_hour);
         let summary = &mut run.summary;
         summary.figures.set(Figure::SendLag, lag(0.99));
@@ -233,9 +255,9 @@ impl Probe {
         (summary.target, summary.origin) = (self.target.name.clone(), self.origin.clone());
         summary.workload = self.target.workload(pattern);
         summary.identity = Identity {
-            revision: self.revision().into(),
+            revision: self.target.revision.clone().unwrap_or_else(|| look.revision().into()),
             deployment: lives.deployment(),
-            version: self.look.version.clone(),
+            version: look.version,
             model: model.unwrap_or_default().into(),
             gpu: std::mem::take(&mut summary.identity.gpu),
             simulated: self.look.model.simulated,
@@ -244,7 +266,13 @@ impl Probe {
         Ok(run)
     }
 
-    fn warn_of_short_shapes(&self, pattern: &Pattern) {
+    fn warn_of_inexact_prompts(&self, pattern: &Pattern) {
+        if let (Some(Failing { detail, .. }), None) = (&self.failing, &self.set_up_for) {
+            tracing::warn!(
+                "{}: first requests failed, so prompt lengths are estimates: {detail}",
+                self.target.name
+            );
+        }
         let shortest = self.shortest_prompt();
         let first_run = !self.sequences.contains_key(&pattern.name);
         for shape in pattern.shapes.iter().filter(|shape| first_run && shape.prompts.is_none()) {

@@ -52,19 +52,33 @@ pub(crate) struct Writer {
     salt: u64,
     random: SmallRng,
     first_word: usize,
+    context: Option<u32>,
 }
 
 impl Writer {
     pub(crate) fn new(calibration: Calibration) -> Self {
         let mut random: SmallRng = rand::make_rng();
-        Self { calibration, salt: random.random(), first_word: random.random_range(0..VOCABULARY), random }
+        Self {
+            calibration,
+            salt: random.random(),
+            first_word: random.random_range(0..VOCABULARY),
+            random,
+            context: None,
+        }
+    }
+
+    /// Keeps a request that just fits this context from missing it by the error in its length.
+    pub(crate) fn within(self, context: Option<u32>) -> Self {
+        Self { context, ..self }
     }
 
     /// The prompt of a request.
     pub(crate) fn prompt(&mut self, planned: &Planned) -> String {
         let Calibration { overhead, per_word } = self.calibration;
-        let words =
-            (((f64::from(planned.prompt_tokens) - overhead) / per_word).round() as usize).max(OWN_WORDS);
+        let taken = planned.output_tokens + (planned.prompt_tokens / 100).max(2);
+        let tokens =
+            self.context.map_or(u32::MAX, |context| context.saturating_sub(taken)).min(planned.prompt_tokens);
+        let words = (((f64::from(tokens) - overhead) / per_word).round() as usize).max(OWN_WORDS);
         let block_words = (f64::from(planned.prefix.block_tokens) / per_word).round() as usize;
         let mut text = String::with_capacity(words * WORD_BYTES);
         let mut left = words;
@@ -135,6 +149,8 @@ mod tests {
                 let got = count(&writer.prompt(&planned(asked, &[1]))) as u32;
                 assert!(got.abs_diff(asked) <= (asked / 50).max(4), "{got} for {asked} with {calibration:?}");
             }
+            let mut writer = writer.within(Some(1536));
+            assert!((0..200).all(|_| (1506..=1536).contains(&count(&writer.prompt(&planned(1536, &[]))))));
         }
     }
 

@@ -26,6 +26,21 @@ pub(crate) struct Setup {
     pub calibration: Calibration,
 }
 
+/// Why nothing could be learnt.
+#[derive(Clone, Debug)]
+pub(crate) struct Failing {
+    pub detail: String,
+    /// It failed as a server does that is still loading, or as the proxy in front of one.
+    pub starting: bool,
+}
+
+impl Failing {
+    fn of(answer: Answer) -> Self {
+        let starting = matches!(answer.status.map(|status| status.as_u16()), None | Some(502..=504));
+        Self { detail: answer.detail, starting }
+    }
+}
+
 /// Asks a server. Setting up is not part of any run.
 pub(crate) struct Questions<'a> {
     pub target: &'a Target,
@@ -35,8 +50,11 @@ pub(crate) struct Questions<'a> {
 }
 
 impl Questions<'_> {
-    /// The setup and the tokens that finding it took. None if the server is failing, which a run will show.
-    pub(crate) async fn learn(&self, context: Option<u32>) -> Result<Option<(Setup, [Usage; 2])>, Error> {
+    /// The setup and the tokens that finding it took. A server that fails is no error, as a run will show that.
+    pub(crate) async fn learn(
+        &self,
+        context: Option<u32>,
+    ) -> Result<Result<(Setup, [Usage; 2]), Failing>, Error> {
         // Even at a token a letter, the longer prompt fits the context.
         let more_words = context.map_or(VOCABULARY, |context| (context as usize / 8).clamp(8, VOCABULARY));
         let (mut writer, mut short) = (Writer::new(Calibration::default()), String::new());
@@ -47,12 +65,7 @@ impl Questions<'_> {
             tokio::try_join!(self.negotiate(short.trim()), self.negotiate(long.trim()))?;
         let Some((short_reply, long_reply)) = short.attempt.ending.reply().zip(long.attempt.ending.reply())
         else {
-            let detail = if short.detail.is_empty() { &long.detail } else { &short.detail };
-            tracing::warn!(
-                "{}: first requests failed, so prompt lengths are estimates: {detail}",
-                self.target.name
-            );
-            return Ok(None);
+            return Ok(Err(Failing::of(if short.attempt.ending.reply().is_some() { long } else { short })));
         };
         let counts = short.prompt_tokens.zip(long.prompt_tokens);
         let calibration =
@@ -63,7 +76,7 @@ impl Questions<'_> {
                 );
                 Calibration::default()
             });
-        Ok(Some((Setup { dialect, calibration }, [short_reply.usage, long_reply.usage])))
+        Ok(Ok((Setup { dialect, calibration }, [short_reply.usage, long_reply.usage])))
     }
 
     /// Asks for one token, timed from `due`.

@@ -1,10 +1,10 @@
 //! `infercanary run`.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::ArgGroup;
-use infercanary_gate::{explain, matrix};
+use infercanary_gate::matrix;
 use infercanary_model::{
     config::Config,
     pattern::Pattern,
@@ -60,7 +60,7 @@ pub async fn run(args: Args) -> Result<()> {
         plans.push((probe, patterns, first_round));
     }
     let all_patterns: Vec<_> = plans.iter().flat_map(|(_, patterns, _)| patterns.clone()).collect();
-    let (mut progress, mut summaries) = (Progress::new(&all_patterns, args.rounds as usize), Vec::new());
+    let (mut progress, mut shown) = (Progress::new(&all_patterns, args.rounds as usize), Shown(Vec::new()));
     for round in 0..args.rounds {
         for (probe, patterns, first_round) in &mut plans {
             let title = format!("{}, round {} of {}", probe.target().name, round + 1, args.rounds);
@@ -69,27 +69,27 @@ pub async fn run(args: Args) -> Result<()> {
                 let saved = out.iter_mut().try_for_each(|out| out.append(&run));
                 match args.format {
                     Format::Json => process::print(to_line(&run.summary))?,
-                    Format::Text => summaries.push(run.summary),
+                    Format::Text => shown.0.push(run.summary),
                 }
                 Ok(saved?)
             };
             measure::round(probe, patterns, seed, (&mut progress, &title), finished).await?;
         }
     }
-    if args.format == Format::Text {
-        print(&summaries)?;
-    }
     Ok(())
 }
 
-/// The matrix, and for each pattern that went badly, why its latest such run did.
-fn print(runs: &[Summary]) -> Result<()> {
-    process::print(matrix::text(&runs.iter().collect::<Vec<_>>()))?;
-    let explained = runs.iter().filter_map(|run| Some(((&run.target, &run.pattern), explain::run(run)?)));
-    for ((target, pattern), why) in explained.collect::<BTreeMap<_, _>>() {
-        process::print(matrix::wrap(&format!("{target}, {pattern}: {why}"), "  "))?;
+/// Runs whose matrix is printed however the command ends, so that Ctrl-C loses none that had finished.
+struct Shown(Vec<Summary>);
+
+impl Drop for Shown {
+    fn drop(&mut self) {
+        if !self.0.is_empty()
+            && let Err(error) = process::print(matrix::text(&self.0.iter().collect::<Vec<_>>()))
+        {
+            tracing::error!("{error:#}");
+        }
     }
-    Ok(())
 }
 
 impl Args {

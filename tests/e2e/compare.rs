@@ -1,11 +1,16 @@
 //! `compare`, and `gate` on run files.
 
-use std::{net::TcpStream, process::Command};
+use std::{
+    net::TcpStream,
+    process::Command,
+    sync::atomic::{AtomicUsize, Ordering},
+};
 
 use infercanary_model::{run, summary::Summary};
 use rustix::process::Signal;
 
 use crate::support::{
+    mock::{self, Mock},
     process::{Process, wait_until},
     programs::{Desk, INFERCANARY, PATIENT, Ran, exit_code, pattern, signal, simulator},
 };
@@ -60,9 +65,34 @@ async fn each_round_gets_a_new_server_without_tokens_and_a_second_try_adds_up() 
 #[tokio::test]
 async fn a_candidate_that_does_not_start_is_a_regression_and_a_baseline_is_an_error() {
     let desk = desk();
-    desk.write("broken.yaml", "max-num-seqs: many");
-    let verdict = Ran::of(served(&desk, "broken.yaml", "")).await.expect(1).json();
-    assert!(verdict["log_tail"].as_str().unwrap().contains("max-num-seqs"), "{verdict}");
+    desk.write("flaky.yaml", &format!("{SERVER}sim-seed: 1"));
+    let attempt = async |commit: &str| {
+        let flags = format!(
+            "--baseline main.yaml --candidate flaky.yaml --config c.yaml --out runs.jsonl --sha {}",
+            commit.repeat(40)
+        );
+        let mut command =
+            desk.command(INFERCANARY, &format!("compare {flags} --format json --pass-env HF_TOKEN --serve"));
+        let fail_once =
+            "if grep -q seed {profile} && mkdir tried; then echo no access with $HF_TOKEN; exit 7; fi";
+        command
+            .arg(format!("{fail_once}; {INFERCANARY} sim --listen 127.0.0.1:{{port}} --profile {{profile}}"));
+        command.env("HF_TOKEN", "hf_very_secret");
+        Ran::of(command).await
+    };
+    let verdict = attempt("a").await.expect(1).json();
+    assert!(verdict["log_tail"].as_str().unwrap().starts_with("no access with <secret>"), "{verdict}");
+    assert_eq!(
+        attempt("a").await.expect(3).json()["findings"][0]["kind"],
+        "did_not_start",
+        "a second try does not undo it"
+    );
+    desk.write("c.yaml", &format!("{}gate: {{max_pairs: 3}}", desk.read("c.yaml")));
+    let verdict = attempt("b").await.json();
+    assert!(
+        verdict["pairs"] == 3 && !verdict["findings"].to_string().contains("did_not_start"),
+        "a new commit starts afresh: {verdict}"
+    );
     desk.write("main.yaml", "max-num-seqs: many");
     assert!(
         Ran::of(served(&desk, HOSTILE, ""))
@@ -71,6 +101,29 @@ async fn a_candidate_that_does_not_start_is_a_regression_and_a_baseline_is_an_er
             .stderr
             .contains("the baseline's server (main.yaml) did not start")
     );
+}
+
+#[tokio::test]
+async fn a_server_that_lists_its_model_while_it_loads_is_waited_for() {
+    let desk = Desk::new(&format!("{PATIENT}{}gate: {{max_pairs: 3}}", pattern(4, 50, "")));
+    let (up, tries) = (desk.path("up"), AtomicUsize::new(0));
+    let mock = Mock::start_listing(
+        move || up.exists(),
+        move |request, socket| match tries.fetch_add(1, Ordering::Relaxed) {
+            ..40 => mock::write(mock::reply(503, "Loading model"), socket),
+            _ => mock::write(request.served(), socket),
+        },
+    )
+    .await;
+    let flags = format!(
+        "compare --baseline c.yaml --candidate c.yaml --config c.yaml --out runs.jsonl --url {}",
+        mock.url
+    );
+    let mut command = desk.command(INFERCANARY, &flags);
+    command.args(["--serve", "cp {profile} up", "--stop", "rm up"]);
+    let ran = Ran::of(command).await;
+    let runs: Vec<Summary> = run::from_lines(&desk.read("runs.jsonl")).unwrap().runs;
+    assert!(runs.len() == 6 && runs.iter().all(|run| run.delivery == Some(1.0)), "{}", ran.stderr);
 }
 
 #[tokio::test]
@@ -102,7 +155,7 @@ async fn servers_that_are_up_are_compared_live_or_from_run_files() {
     let (old, new) = ("a".repeat(40), "b".repeat(40));
     for (url, file) in [(&fast, "fast.jsonl"), (&slow, "slow.jsonl")] {
         desk.infercanary(&format!(
-            "run --target {url} --config c.yaml --rounds 3 --revision {old} --out {file}"
+            "run --target {url} --config c.yaml --rounds 3 --revision {old:.7} --out {file}"
         ))
         .await
         .expect(0);
@@ -112,6 +165,7 @@ async fn servers_that_are_up_are_compared_live_or_from_run_files() {
     gate("slow.jsonl --report r.html").await.expect(1);
     gate("slow.jsonl --report-only").await.expect(0);
     gate(&format!("slow.jsonl --sha {old}")).await.expect(1);
+    gate(&format!("slow.jsonl@{} --sha {new}", &old[..7])).await.expect(1);
     assert!(gate(&format!("slow.jsonl --sha {new}")).await.expect(3).stdout.contains(&new));
     desk.write("empty.jsonl", "");
     gate("empty.jsonl").await.expect(3);

@@ -1,11 +1,23 @@
 //! What a run learns from GPUs and from the server's own metrics.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use axum::{Router, http::StatusCode, routing::get};
 
 use infercanary_model::figure::{Figure, Figures};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::support::programs::{Desk, Exporter, PATIENT, pattern, run_once, simulator, sum};
+use crate::support::{
+    programs::{Desk, Exporter, PATIENT, pattern, run_once, simulator, sum},
+    serve::{client, serve},
+};
 
 #[tokio::test]
 #[cfg(target_os = "linux")]
@@ -143,12 +155,7 @@ async fn cost_is_given_alone_and_left_out_beside_other_traffic() {
     let others = async {
         let body = serde_json::json!({"model": "simulated", "prompt": "a user", "max_tokens": 8});
         loop {
-            crate::support::serve::client()
-                .post(format!("{url}/v1/completions"))
-                .json(&body)
-                .send()
-                .await
-                .unwrap();
+            client().post(format!("{url}/v1/completions")).json(&body).send().await.unwrap();
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
@@ -158,4 +165,35 @@ async fn cost_is_given_alone_and_left_out_beside_other_traffic() {
     };
     assert!(shared.shared_the_server());
     assert_eq!(priced(&shared.figures), [false, false, true]);
+}
+
+#[tokio::test]
+async fn a_page_that_fails_once_costs_neither_the_revision_nor_holding_back() {
+    let server = simulator("");
+    let flaky = |page: &'static str| {
+        let asked = Arc::new(AtomicUsize::new(0));
+        get(async move || {
+            if asked.fetch_add(1, Ordering::Relaxed) == 0 {
+                Err(StatusCode::SERVICE_UNAVAILABLE)
+            } else {
+                Ok(page)
+            }
+        })
+    };
+    let pages = Router::new()
+        .route("/metrics", flaky("vllm:num_requests_running 100"))
+        .route("/revision", flaky("abc"));
+    let pages = serve(pages).await;
+    let keys = format!(
+        "revision_url: 'http://{pages}/revision', replicas: {{urls: ['http://{pages}/metrics']}}, price_per_hour: 1"
+    );
+    let exporter = Exporter::start(&format!(
+        "{PATIENT}targets: [{{name: t, url: '{}', {keys}}}]\n{}",
+        server.url(),
+        pattern(30, 3000, "")
+    ))
+    .await;
+    let run = exporter.runs(1).await.remove(0);
+    assert!(run.valid && run.held_back > 0 && run.identity.revision == "abc", "{run:?}");
+    assert_eq!(run.figures.get(Figure::CostPerMillion), None, "our share of a shared server is unknown");
 }

@@ -22,6 +22,7 @@ pub(super) fn findings(case: &Case<'_>, evidence: &Evidence<'_>, patterns: &[Pai
         short.iter().find_map(|paired| refused_baseline(case, evidence, paired)),
         missing_runs(candidate),
         restarted(candidate),
+        failed_to_start(candidate),
         patterns.iter().find_map(|paired| mostly_invalid(candidate, paired.pattern)),
     ]
     .into_iter()
@@ -124,6 +125,13 @@ fn restarted(candidate: &Runs<'_>) -> Option<Finding> {
         run.pattern
     );
     bar(Kind::InvalidRuns, message)
+}
+
+fn failed_to_start(candidate: &Runs<'_>) -> Option<Finding> {
+    candidate.own.iter().find(|run| run.invalid_reason == Some(Invalid::DidNotStart))?;
+    let message = "The candidate's server failed to start in an earlier attempt, which another try does not undo. \
+                   Fix the cause in a new commit.";
+    bar(Kind::DidNotStart, message.into())
 }
 
 fn mostly_invalid(candidate: &Runs<'_>, pattern: &str) -> Option<Finding> {

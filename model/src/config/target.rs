@@ -175,20 +175,35 @@ impl Target {
         pattern.fingerprint(&serde_json::json!([self.api, self.extra_body]).to_string())
     }
 
+    /// The path under which the API's endpoints are.
+    fn api_path(&self) -> String {
+        let url = self.url.url();
+        let own = url.path().trim_end_matches('/');
+        let is_version = |part: &str| {
+            part.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+        };
+        // An endpoint's own URL settles it for any gateway.
+        match ["/chat/completions", "/completions"].iter().find_map(|end| own.strip_suffix(end)) {
+            Some(base) => base.into(),
+            None if own.split('/').any(is_version) => own.into(),
+            None => format!("{own}/v1"),
+        }
+    }
+
+    fn url_at(&self, base: &str, path: &str) -> Url {
+        let mut url = self.url.url();
+        url.set_path(&format!("{base}/{path}"));
+        url
+    }
+
     /// The URL of a page beside the API, such as `metrics`.
     pub fn page_url(&self, path: &str) -> Url {
-        let mut url = self.url.url();
-        let own = url.path().trim_end_matches('/');
-        // People paste the URL of an endpoint, too.
-        let own =
-            ["/chat/completions", "/completions"].iter().find_map(|end| own.strip_suffix(end)).unwrap_or(own);
-        url.set_path(&format!("{}/{path}", own.strip_suffix("/v1").unwrap_or(own)));
-        url
+        self.url_at(self.api_path().trim_end_matches("/v1"), path)
     }
 
     /// The URL of an endpoint of the API, such as `models`.
     pub fn api_url(&self, path: &str) -> Url {
-        self.page_url(&format!("v1/{path}"))
+        self.url_at(&self.api_path(), path)
     }
 
     /// The same target with `{pr}` filled in wherever it stands.

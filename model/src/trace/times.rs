@@ -116,6 +116,11 @@ pub(super) fn read(column: &[&str], unit: Option<f64>, decimal: Option<char>) ->
         let fix = "write dates like 2024-05-12, and numbers like 1234.5";
         return Err(Fault { index, cause: format!("`{}` can be read in two ways; {fix}", column[index]) });
     }
+    let steps_back = |pair: &[f64]| pair[0] - pair[1] > 43_200.0;
+    if let Some(index) = seconds.windows(2).position(steps_back).filter(|_| *spelling == Spelling::Elapsed) {
+        let cause = "may be on the next day or out of order; give each time its date";
+        return Err(Fault { index: index + 1, cause: format!("`{}` {cause}", column[index + 1]) });
+    }
     // A spreadsheet may save a date as the days since 1900.
     let could_be_days = |time: &f64| (40_000.0..55_000.0).contains(time) && (time - seconds[0]).abs() < 366.0;
     if unit.is_none() && matches!(spelling, Spelling::Number(_)) && seconds.iter().all(could_be_days) {

@@ -50,6 +50,17 @@ impl Look {
         self.revision.as_ref().unwrap_or(&self.version)
     }
 
+    /// Fills in what a page failed to tell. A run without its revision would drop out of the evidence.
+    pub(crate) fn or(mut self, other: &Self) -> Self {
+        if self.version.is_empty() {
+            self.version.clone_from(&other.version);
+        }
+        if self.revision.as_deref() == Some("") && other.revision.is_some() {
+            self.revision.clone_from(&other.revision);
+        }
+        self
+    }
+
     /// Whether the two know different things. A page that did not answer is no change.
     pub(crate) fn contradicts(&self, later: &Self) -> bool {
         let differ = |a: &str, b: &str| !a.is_empty() && !b.is_empty() && a != b;
@@ -64,6 +75,8 @@ impl Look {
 pub(crate) struct Reading {
     pub server: ServerReading,
     pub gpus: Vec<GpuSample>,
+    /// Every replica answered that it has no metrics.
+    has_no_metrics: bool,
 }
 
 /// Reads a target's pages.
@@ -127,17 +140,18 @@ impl Monitor {
     /// Reads the server and its GPUs.
     pub(crate) async fn read(&self) -> Reading {
         let replicas = self.replicas.iter().map(|(address, page)| async move {
-            let fetched = page.found().await?;
+            let fetched = page.fetch().await.ok().filter(|fetched| !fetched.is_transient())?;
             let mut sample = server_metrics::parse(&fetched.body, &self.model);
             // llama.cpp tells its start in a header.
             let header = fetched.headers.get("process-start-time-unix");
             sample.started = sample
                 .started
                 .or_else(|| header?.to_str().ok()?.parse().ok().filter(|at: &f64| at.is_finite()));
-            (sample != ServerSample::default()).then(|| (address.clone(), sample))
+            Some((sample != ServerSample::default()).then(|| (address.clone(), sample)))
         });
         let (server, gpus) = tokio::join!(join_all(replicas), self.read_gpus());
-        Reading { server: server.into_iter().flatten().collect(), gpus }
+        let has_no_metrics = server.iter().all(|answer| matches!(answer, Some(None)));
+        Reading { server: server.into_iter().flatten().flatten().collect(), gpus, has_no_metrics }
     }
 
     async fn read_gpus(&self) -> Vec<GpuSample> {
@@ -160,7 +174,7 @@ impl Monitor {
     ) -> (AbortOnDropHandle<()>, mpsc::Receiver<Reading>) {
         let (hand_over, readings) = mpsc::channel(1);
         let mut monitor = self.clone();
-        monitor.replicas.retain(|_| !first.server.is_empty());
+        monitor.replicas.retain(|_| !first.has_no_metrics);
         let watcher = tokio::spawn(async move {
             // Off the beat of evenly spaced requests, which readings would otherwise delay and alias with.
             let every = every.mul_f64(0.973);
@@ -185,7 +199,7 @@ fn version(page: &str, key: &str) -> Option<String> {
 async fn find_version_page(target: &Target) -> Result<Option<Vec<(&'static str, &'static str)>>, Error> {
     for (path, key) in VERSION_PAGES {
         match Page::new(target, target.page_url(path), None)?.fetch().await {
-            Ok(fetched) if fetched.status.is_server_error() => return Ok(None),
+            Ok(fetched) if fetched.is_transient() => return Ok(None),
             Ok(fetched) if version(&fetched.body, key).is_some() => return Ok(Some(vec![(path, key)])),
             Ok(_) => {}
             Err(_) => return Ok(None),

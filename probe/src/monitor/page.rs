@@ -30,6 +30,13 @@ pub(super) struct Fetched {
     pub body: String,
 }
 
+impl Fetched {
+    /// Asking again may give the page. llama.cpp answers 501 for one that is switched off.
+    pub(super) fn is_transient(&self) -> bool {
+        matches!(self.status.as_u16(), 429 | 500 | 502..)
+    }
+}
+
 impl Page {
     /// The page at `url`, on one `address` of its host if that is given.
     pub(super) fn new(target: &Target, url: Url, address: Option<SocketAddr>) -> Result<Self, Error> {

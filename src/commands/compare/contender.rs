@@ -10,7 +10,7 @@ use infercanary_gate::judge::Side;
 use infercanary_model::{
     config::{Address, GpuSource, Target},
     pattern::{ClosedLoop, Kind, Load, Pattern, Shape},
-    summary::Summary,
+    summary::{Identity, Invalid, Summary},
 };
 use infercanary_probe::{Error, Probe};
 use infercanary_sim::Profile;
@@ -63,6 +63,23 @@ impl Contender {
         last.map_or(0, |run| u64::from(run.seed) + 1)
     }
 
+    /// The record of a failed start, which keeps a second try from erasing it.
+    pub(super) fn failed_start(&self, pattern: &Pattern, seed: u32) -> Summary {
+        let (target, ended) = (self.probe.target(), process::now());
+        Summary {
+            target: target.name.clone(),
+            pattern: pattern.name.clone(),
+            invalid_reason: Some(Invalid::DidNotStart),
+            origin: format!("{ended:.3}"),
+            sequence: 1,
+            seed,
+            workload: target.workload(pattern),
+            ended,
+            identity: Identity { revision: self.probe.revision().into(), ..Identity::default() },
+            ..Summary::default()
+        }
+    }
+
     pub(super) async fn check_if_running(&mut self, patterns: &[Pattern]) -> Result<()> {
         if matches!(self.deploy, Deploy::Running) {
             measure::check(&mut self.probe, patterns)
@@ -89,7 +106,7 @@ impl Contender {
             Deploy::Started(recipe) => {
                 let (port, url) = recipe.free_address()?;
                 self.probe.retarget(Target { url, ..self.probe.target().clone() });
-                await_vacancy(&mut self.probe).await?;
+                await_vacancy(&self.probe).await?;
                 eprintln!("starting {}", self.label);
                 let mut server = recipe.start(port)?;
                 if let Err(cause) =
@@ -107,8 +124,10 @@ impl Contender {
 }
 
 /// Otherwise the server before this one would be measured in its place.
-async fn await_vacancy(probe: &mut Probe) -> Result<()> {
+async fn await_vacancy(probe: &Probe) -> Result<()> {
     let since = Instant::now();
+    // With a model named, a proxy without a server behind it would pass for one.
+    let mut probe = Probe::new(Target { model: None, ..probe.target().clone() }, Vec::new(), POLL)?;
     while probe.identify().await.is_ok() {
         if since.elapsed() > SETTLE {
             bail!(
@@ -130,7 +149,9 @@ async fn await_start(
     let (started, mut refused_since) = (Instant::now(), None);
     loop {
         server.check_alive()?;
-        let Err(error) = measure::check(probe, patterns).await else { return Ok(()) };
+        let Err(error) = measure::check(probe, patterns).await.and_then(|()| probe.check_started()) else {
+            return Ok(());
+        };
         refused_since =
             matches!(error, Error::Refused(_)).then(|| refused_since.unwrap_or_else(Instant::now));
         // A server that has named its model is up, so what it refuses now it will go on refusing.

@@ -2,10 +2,10 @@
 
 mod contender;
 mod pairs;
+mod secrets;
 mod server;
 
 use std::{
-    ffi::OsString,
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -18,11 +18,11 @@ use infercanary_model::{
 };
 use infercanary_probe::files::{self, RunFile};
 
-use self::server::Recipe;
 pub use self::{
     contender::{Contender, Deploy},
     pairs::Comparison,
 };
+use self::{secrets::Secrets, server::Recipe};
 use crate::{
     conclusion::{self, Judged},
     selection::{self, Traffic},
@@ -72,7 +72,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 impl Args {
     async fn judge(&self, commit: Option<&str>) -> Result<Judged> {
         let mut config = selection::config(self.config.as_deref())?;
-        let hidden = server::secret_variables(&config, &self.pass_env);
+        let secrets = Secrets::find(&config, &self.pass_env);
         let given = [&self.baseline, &self.candidate];
         let mut targets = Vec::new();
         for (name, given) in NAMES.into_iter().zip(given) {
@@ -80,8 +80,11 @@ impl Args {
             let size = target.size.or(Some(Size::Demanding));
             targets.push(Target { name: name.into(), dedicated: true, size, ..target });
         }
-        if let (None, None, Some(commit)) = (&self.serve, &targets[1].revision_url, commit) {
-            targets[1].revision = Some(commit.into());
+        if let (None, Some(commit)) = (&targets[1].revision_url, commit) {
+            // A commit can change what the profile refers to, so an older one's runs must not count.
+            let profile = targets[1].revision.take().filter(|_| self.serve.is_some());
+            targets[1].revision =
+                Some(profile.map_or(commit.into(), |profile| format!("{commit:.12}+{profile}")));
         }
         self.traffic.apply(&mut config, targets)?;
         let [baseline, candidate] = [0, 1].map(|side| {
@@ -99,7 +102,7 @@ impl Args {
             let probe = selection::probe(&config, target)?;
             anyhow::Ok(match &self.serve {
                 Some(serve) => {
-                    Contender::new(given, probe, Deploy::Started(self.recipe(serve, given, hidden.clone())?))
+                    Contender::new(given, probe, Deploy::Started(self.recipe(serve, given, secrets.clone())?))
                 }
                 None => Contender::new(&target.url.to_string(), probe, Deploy::Running),
             })
@@ -121,11 +124,12 @@ impl Args {
         let mut target = match &self.serve {
             None => selection::target(config, given)
                 .map_err(|error| anyhow!("{error}; a profile needs --serve"))?,
-            Some(_) => {
+            Some(serve) => {
                 let mut target = selection::at_url(server::address(&self.url, 1)?);
                 let profile =
                     files::read(Path::new(given), limits::DATA_BYTES).map_err(|cause| anyhow!(cause))?;
-                target.revision = Some(text::digest(profile));
+                target.revision =
+                    Some(format!("profile-{}", text::digest([&profile, serve.as_bytes()].concat())));
                 target
             }
         };
@@ -146,7 +150,7 @@ impl Args {
         Ok(target)
     }
 
-    fn recipe(&self, serve: &str, profile: &str, hidden: Vec<OsString>) -> Result<Recipe> {
+    fn recipe(&self, serve: &str, profile: &str, secrets: Secrets) -> Result<Recipe> {
         ensure!(
             serve.contains("{profile}"),
             "--serve must hold {{profile}}, or both sides would be the same server"
@@ -161,7 +165,7 @@ impl Args {
             url: self.url.clone(),
             profile: std::path::absolute(profile)?,
             start_timeout: self.start_timeout.into(),
-            hidden,
+            secrets,
         })
     }
 }

@@ -41,6 +41,8 @@ impl Comparison<'_> {
                 let _server = match side.deploy(&patterns).await? {
                     Ok(server) => server,
                     Err(NotStarted(log)) if index == 1 => {
+                        let record = side.failed_start(&patterns[0], seed).into();
+                        self.out.iter_mut().try_for_each(|out| out.append(&record))?;
                         return Ok(Judged { verdict: Verdict::did_not_start(&side.label, &log), runs });
                     }
                     Err(NotStarted(log)) => {

@@ -1,8 +1,6 @@
 //! A server that `--serve` starts, and that cannot outlive us.
 
 use std::{
-    env,
-    ffi::OsString,
     fs::File,
     io::{Read, Seek, SeekFrom},
     net::TcpListener,
@@ -14,24 +12,25 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use infercanary_model::{
-    config::{Address, Config, Secret},
-    text,
-};
+use infercanary_model::{config::Address, text};
+
+use super::secrets::Secrets;
 
 const PROFILE_VARIABLE: &str = "SERVING_PROFILE";
 const LOG_TAIL_BYTES: u64 = 16 << 10;
 const LOG_TAIL_LINES: usize = 40;
 
 /// Waits for its standard input to close, which happens however we end, even by SIGKILL.
-/// Then it runs the stop command, `$2`, and ends the server's process group, `$1`.
+/// Then it gives the stop command, `$2`, five minutes, and ends the server's process group, `$1`.
 const WATCHDOG: &str = r#"
+await() {
+  tries=0
+  while kill -s 0 -- "$1" 2>/dev/null && [ $((tries += 1)) -le "$2" ]; do sleep 0.1; done
+  kill -s KILL -- "$1" 2>/dev/null
+}
 read -r _
-sh -c "$2" </dev/null
-kill -s TERM -- "-$1" 2>/dev/null || exit 0
-tries=0
-while kill -s 0 -- "-$1" 2>/dev/null && [ $((tries += 1)) -le 200 ]; do sleep 0.1; done
-kill -s KILL -- "-$1" 2>/dev/null
+[ -z "$2" ] || { sh -c "$2" </dev/null & await $! 3000; }
+kill -s TERM -- "-$1" 2>/dev/null && await "-$1" 200
 "#;
 
 /// How to start and stop one profile's server.
@@ -41,37 +40,12 @@ pub struct Recipe {
     pub(super) url: String,
     pub(super) profile: PathBuf,
     pub(super) start_timeout: Duration,
-    /// Variables that the commands do not get.
-    pub(super) hidden: Vec<OsString>,
+    pub(super) secrets: Secrets,
 }
 
 /// `--url` with its port filled in.
 pub(super) fn address(url: &str, port: u16) -> Result<Address> {
     url.replace("{port}", &port.to_string()).parse().map_err(|cause| anyhow!("--url: {cause}"))
-}
-
-/// The variables that a pull request's profile must not see: secrets, and the files that steer a CI job.
-pub(super) fn secret_variables(config: &Config, passed: &[String]) -> Vec<OsString> {
-    let blocks = config.targets.iter().map(|target| &target.http).chain([&config.prometheus.http]);
-    let configured: Vec<_> = blocks.flat_map(|http| http.secrets()).chain(&config.control_token).collect();
-    let github_token = env::var("GITHUB_TOKEN").ok().filter(|token| token.len() >= 8);
-    let is_secret = |name: &str, value: &str| {
-        let upper = name.to_uppercase();
-        upper.split('_').any(|word| {
-            ["TOKEN", "SECRET", "PASSWORD", "KEY", "APIKEY", "PAT", "CREDENTIALS"].contains(&word)
-        }) || ["GITHUB_", "ACTIONS_", "INPUT_"].iter().any(|prefix| upper.starts_with(prefix))
-            || configured.contains(&&Secret::Env(name.into()))
-            || github_token.as_ref().is_some_and(|token| value.contains(token))
-    };
-    // These say where the job runs, and Docker recipes mount the first.
-    let harmless = ["GITHUB_WORKSPACE", "GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT", "GITHUB_SHA"];
-    let is_hidden = |name: &str, value: &str| {
-        is_secret(name, value) && !harmless.contains(&name) && !passed.iter().any(|passed| passed == name)
-    };
-    env::vars_os()
-        .filter(|(name, value)| is_hidden(&name.to_string_lossy(), &value.to_string_lossy()))
-        .map(|(name, _)| name)
-        .collect()
 }
 
 impl Recipe {
@@ -102,6 +76,7 @@ impl Recipe {
             server,
             watchdog: watchdog.context("cannot run sh")?,
             log,
+            secrets: self.secrets.clone(),
             may_return: self.stop.is_some(),
         })
     }
@@ -118,9 +93,7 @@ impl Recipe {
         let mut command = Command::new("sh");
         // A group of its own keeps Ctrl-C from it, and lets us end all that it starts.
         command.args(["-c", script]).env(PROFILE_VARIABLE, &self.profile).process_group(0);
-        for name in &self.hidden {
-            command.env_remove(name);
-        }
+        self.secrets.keep_from(&mut command);
         command
     }
 }
@@ -130,6 +103,7 @@ pub(super) struct Server {
     server: Child,
     watchdog: Child,
     log: File,
+    secrets: Secrets,
     /// The serve command may leave the server to something else, such as Docker.
     may_return: bool,
 }
@@ -152,7 +126,7 @@ impl Server {
             .log
             .seek(SeekFrom::Start(start))
             .and_then(|_| (&self.log).take(LOG_TAIL_BYTES).read_to_end(&mut bytes));
-        let log = String::from_utf8_lossy(&bytes);
+        let log = self.secrets.remove_from(&String::from_utf8_lossy(&bytes));
         let lines: Vec<_> = log.lines().map(|line| text::one_line(line, 400)).collect();
         lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].join("\n")
     }

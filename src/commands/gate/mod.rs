@@ -27,7 +27,7 @@ use crate::{
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// What is deployed now: a run file or, with --prometheus, TARGET[@REVISION]
+    /// What is deployed now: FILE[@REVISION] or, with --prometheus, TARGET[@REVISION]
     #[arg(long)]
     baseline: String,
     /// What might replace it
@@ -35,10 +35,10 @@ pub struct Args {
     candidate: String,
     /// Read runs from this Prometheus; a side that ends in .jsonl is still a file
     #[arg(long, value_name = "URL")]
-    prometheus: Option<Address>,
+    prometheus: Option<String>,
     /// Lease the candidate from this exporter, with INFERCANARY_CONTROL_TOKEN, and ask for rounds until decided
     #[arg(long, value_name = "URL", requires = "prometheus")]
-    exporter: Option<Address>,
+    exporter: Option<String>,
     /// How long a leased target may take to answer
     #[arg(long, value_name = "TIME", requires = "exporter", default_value = "15m")]
     start_timeout: humantime::Duration,
@@ -105,7 +105,12 @@ impl Hearing<'_> {
 impl Args {
     async fn judge(&self, publisher: &Publisher) -> Result<Judged> {
         let config = selection::config(self.config.as_deref())?;
-        let store = self.prometheus.as_ref().map(|url| Store::new(url, &config.prometheus)).transpose()?;
+        // Not left to clap, which would repeat a password in its message.
+        let address = |url: &Option<String>| {
+            url.as_deref().map(str::parse::<Address>).transpose().map_err(anyhow::Error::msg)
+        };
+        let store =
+            address(&self.prometheus)?.as_ref().map(|url| Store::new(url, &config.prometheus)).transpose()?;
         let mut hearing = Hearing {
             config: &config,
             history: self.conclusion.history()?,
@@ -113,7 +118,7 @@ impl Args {
             baseline: Source::new(&self.baseline, store.as_ref())?,
             candidate: Source::new(&self.candidate, store.as_ref())?,
         };
-        let verdict = match &self.exporter {
+        let verdict = match &address(&self.exporter)? {
             Some(exporter) => {
                 let revision = hearing.candidate.revision.as_deref().or(publisher.sha());
                 let revision = revision

@@ -20,16 +20,17 @@ pub(super) struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub(super) fn new(given: &'a str, store: Option<&'a Store>) -> Result<Self> {
-        let store = store.filter(|_| !given.ends_with(".jsonl"));
-        let (label, revision) = match given.split_once('@').filter(|_| store.is_some()) {
+        let is_file = Path::new(given).is_file() && (store.is_none() || given.ends_with(".jsonl"));
+        let (label, revision) = match given.split_once('@').filter(|_| !is_file) {
             Some((target, revision)) => (target, Some(revision.into())),
             None => (given, None),
         };
+        let store = store.filter(|_| !label.ends_with(".jsonl"));
         let runs = match store {
             Some(_) => Vec::new(),
-            None if Path::new(given).exists() => files::runs(Path::new(given))?,
+            None if Path::new(label).exists() => files::runs(Path::new(label))?,
             None => {
-                return Err(anyhow!("there is no run file {given}; to name a target, give --prometheus URL"));
+                return Err(anyhow!("there is no run file {label}; to name a target, give --prometheus URL"));
             }
         };
         Ok(Self { label, revision, runs, missing: None, store })
@@ -50,14 +51,13 @@ impl<'a> Source<'a> {
         if self.revision.is_some() {
             return false;
         }
-        let is_hash = |text: &str| text.len() >= 7 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_hash =
+            |text: &str| (7..=40).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
         let mut revisions =
             self.runs.iter().rev().map(|run| run.identity.revision.as_str()).filter(|text| is_hash(text));
         let abbreviated =
             revisions.clone().find(|revision| commit.starts_with(revision) || revision.starts_with(commit));
-        // A shorter hash may be a profile's, which a new commit need not change.
-        let other_commit = revisions.any(|revision| revision.len() >= 40).then_some(commit);
-        self.revision = abbreviated.or(other_commit).map(String::from);
+        self.revision = abbreviated.or(revisions.next().map(|_| commit)).map(String::from);
         self.revision.is_some()
     }
 

@@ -10,6 +10,7 @@ use infercanary_model::{
     builtin::{self, Size},
     cell::{Measure, Metric, Percentile},
     config::{Api, Config, Objective, Share, Target},
+    limits,
     pattern::{ClosedLoop, Load, Pattern, Shape},
     summary::Summary,
     text,
@@ -61,7 +62,11 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     ensure!(!args.out.exists(), "{} exists; move it, or give another --out", args.out.display());
-    ensure!(args.rate.is_none_or(|rate| rate.is_finite() && rate > 0.0), "--rate must be a positive number");
+    ensure!(
+        args.rate.is_none_or(|rate| (0.001..=limits::RATE).contains(&rate)),
+        "--rate must be from 0.001 to {}",
+        limits::RATE
+    );
     let config = Config::default();
     let target =
         Target { model: args.model.clone(), api: args.api, ..selection::target(&config, &args.target)? };

@@ -72,20 +72,30 @@ impl Mock {
 
     /// Lists one model, has no other page, and leaves completions to `handle`.
     pub async fn start(handle: impl Fn(Request, TcpStream) -> Handled + Send + Sync + 'static) -> Self {
+        Self::start_listing(|| true, handle).await
+    }
+
+    /// The same, but it lists its model only while `is_up`.
+    pub async fn start_listing(
+        is_up: impl Fn() -> bool + Clone + Send + 'static,
+        handle: impl Fn(Request, TcpStream) -> Handled + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let mock =
             Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
         let (handle, requests) = (Arc::new(handle), mock.requests.clone());
         tokio::spawn(async move {
             while let Ok((mut socket, _)) = listener.accept().await {
-                let (handle, requests) = (handle.clone(), requests.clone());
+                let (handle, requests, is_up) = (handle.clone(), requests.clone(), is_up.clone());
                 tokio::spawn(async move {
                     for reused in 0.. {
                         let request = read(&mut socket, reused).await?;
                         requests.lock().unwrap().push(request.clone());
                         let handled = match &*request.path {
                             path if path.ends_with("completions") => handle(request, socket),
-                            "/v1/models" => write(reply(200, r#"{"data": [{"id": "mock"}]}"#), socket),
+                            "/v1/models" if is_up() => {
+                                write(reply(200, r#"{"data": [{"id": "mock"}]}"#), socket)
+                            }
                             _ => write(reply(404, ""), socket),
                         };
                         socket = handled.await.ok()??;
