@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use infercanary_gate::render;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
@@ -49,7 +50,8 @@ pub fn run(work: impl Future<Output = Result<ExitCode>>) -> ExitCode {
         result
     });
     result.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        // It may quote a server's log.
+        eprint!("{}", render::for_a_log(&format!("error: {error:#}")));
         ExitCode::from(FAILED)
     })
 }

@@ -22,8 +22,8 @@ pub(crate) struct Desk(watch::Sender<Option<Held>>);
 
 impl Desk {
     /// Takes or renews the lease. A renewal can only change the seeds.
-    pub(crate) fn claim(&self, lease: Lease) -> Result<Progress, Taken> {
-        let (now, mut result) = (Instant::now(), Err(Taken));
+    pub(crate) fn claim(&self, lease: Lease, now: Instant) -> Result<Progress, Taken> {
+        let mut result = Err(Taken);
         self.0.send_modify(|slot| {
             slot.take_if(|held| held.expires <= now && held.lease.holder != lease.holder);
             let held = slot.get_or_insert_with(|| Held {
@@ -86,7 +86,7 @@ impl Desk {
 mod tests {
     use super::*;
 
-    #[tokio::test(start_paused = true)]
+    #[tokio::test]
     async fn a_lease_excludes_others_until_it_lapses() {
         let lease = |holder: &str| Lease {
             holder: holder.into(),
@@ -94,15 +94,14 @@ mod tests {
             pull_request: None,
             seeds: vec![4],
         };
-        let (desk, start) = (Desk::default(), Instant::now());
-        assert!(desk.claim(lease("a")).is_ok());
+        let (desk, start) = (Desk::default(), Instant::now() - LIFETIME * 3);
+        assert!(desk.claim(lease("a"), start).is_ok());
         desk.release("b");
-        assert!(desk.claim(lease("b")).is_err());
         assert_eq!(desk.next_seed().await, 4);
-        tokio::time::advance(LIFETIME / 2).await;
-        assert!(desk.claim(lease("a")).is_ok());
-        desk.ended("a").await;
-        assert_eq!(start.elapsed(), LIFETIME * 3 / 2);
-        assert!(desk.claim(lease("b")).is_ok());
+        assert!(desk.claim(lease("a"), start + LIFETIME / 2).is_ok());
+        assert!(desk.claim(lease("b"), start + LIFETIME).is_err(), "it was renewed");
+        assert!(desk.claim(lease("b"), start + LIFETIME * 3 / 2).is_ok());
+        desk.ended("b").await;
+        assert!(desk.claim(lease("a"), start).is_ok(), "a lapse frees it");
     }
 }

@@ -73,7 +73,7 @@ impl Tails {
     pub fn add(&mut self, pattern: &Pattern, run: &Run) {
         let Some(detail) = run.detail.as_ref().filter(|_| run.summary.valid) else { return };
         let part = |shape: &Shape, metric| {
-            Some(Part::new(shape, metric, detail.histograms.get(&shape.name)?.get(&metric)?))
+            Some(Part::new(shape, metric, &*detail.histograms.get(&shape.name)?.get(&metric)?.open()?))
         };
         let parts = pattern.shapes.iter().flat_map(|shape| METRICS.map(|metric| part(shape, metric)));
         self.0.push_front(Kept {

@@ -1,14 +1,14 @@
 //! One run's distribution of one metric, to a microsecond or three significant digits.
 
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hdrhistogram::serialization::{self, Serializer as _};
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 
 use crate::{cell::Percentile, summary::Quantiles};
 
-/// An HdrHistogram of microseconds. Run files hold its compressed V2 encoding in base64.
+/// An HdrHistogram of microseconds.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Histogram(hdrhistogram::Histogram<u32>);
 
@@ -67,22 +67,51 @@ impl Histogram {
     }
 }
 
-impl Serialize for Histogram {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut bytes = Vec::new();
-        serialization::V2DeflateSerializer::new()
-            .serialize(&self.0, &mut bytes)
-            .map_err(ser::Error::custom)?;
-        serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+/// A run's histogram. One from a file stays compressed until it is needed, since it is a hundred times as large unpacked.
+#[derive(Clone, Debug)]
+pub enum Stored {
+    /// As it was recorded.
+    Open(Histogram),
+    /// HdrHistogram's compressed V2 encoding, in base64.
+    Packed(String),
+}
+
+impl Stored {
+    /// The histogram, unless its encoding is damaged.
+    pub fn open(&self) -> Option<Cow<'_, Histogram>> {
+        let bytes = match self {
+            Self::Open(histogram) => return Some(Cow::Borrowed(histogram)),
+            Self::Packed(text) => BASE64_STANDARD.decode(text).ok()?,
+        };
+        Some(Cow::Owned(Histogram(
+            serialization::Deserializer::new().deserialize(&mut bytes.as_slice()).ok()?,
+        )))
     }
 }
 
-impl<'de> Deserialize<'de> for Histogram {
+impl PartialEq for Stored {
+    fn eq(&self, other: &Self) -> bool {
+        self.open() == other.open()
+    }
+}
+
+impl Serialize for Stored {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Packed(text) => serializer.serialize_str(text),
+            Self::Open(Histogram(histogram)) => {
+                let mut bytes = Vec::new();
+                serialization::V2DeflateSerializer::new()
+                    .serialize(histogram, &mut bytes)
+                    .map_err(ser::Error::custom)?;
+                serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+            }
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Stored {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)?;
-        let decoded = serialization::Deserializer::new().deserialize(&mut bytes.as_slice());
-        let mut histogram: hdrhistogram::Histogram<u32> = decoded.map_err(de::Error::custom)?;
-        histogram.auto(true);
-        Ok(Self(histogram))
+        String::deserialize(deserializer).map(Self::Packed)
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     config::Objective,
     figure::Figure,
     gpu::{self, Field, GpuLog, GpuSample},
-    histogram::Histogram,
+    histogram::{Histogram, Stored},
     outcome::{Attempt, Ending, Reason},
     pattern::Pattern,
     reply::Reply,
@@ -53,7 +53,7 @@ impl ShapeLog {
         }
     }
 
-    fn finish(mut self, timeout: f64) -> (ShapeSummary, BTreeMap<Metric, Histogram>) {
+    fn finish(mut self, timeout: f64) -> (ShapeSummary, BTreeMap<Metric, Stored>) {
         self.summary.ttft = self.ttft.quantiles(self.unserved, timeout);
         self.summary.e2e = self.e2e.quantiles(self.unserved, timeout);
         let histograms = BTreeMap::from([
@@ -66,7 +66,10 @@ impl ShapeLog {
         for (metric, histogram) in &histograms {
             *self.summary.metric_mut(*metric) = histogram.quantiles(0, timeout);
         }
-        (self.summary, histograms)
+        (
+            self.summary,
+            histograms.into_iter().map(|(metric, histogram)| (metric, Stored::Open(histogram))).collect(),
+        )
     }
 }
 

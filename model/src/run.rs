@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{cell::Metric, histogram::Histogram, summary::Summary, timeline::Timeline};
+use crate::{cell::Metric, histogram::Stored, summary::Summary, timeline::Timeline};
 
 /// The version of the run file format that this release writes. It reads all earlier ones.
 pub const FORMAT: u32 = 1;
@@ -13,7 +13,7 @@ pub const FORMAT: u32 = 1;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Detail {
     /// By shape, the distributions over served requests. `ttft` and `e2e` follow from them and the counts.
-    pub histograms: BTreeMap<String, BTreeMap<Metric, Histogram>>,
+    pub histograms: BTreeMap<String, BTreeMap<Metric, Stored>>,
     /// How the run unfolded.
     pub timeline: Timeline,
 }

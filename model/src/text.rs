@@ -19,7 +19,7 @@ pub fn number(value: f64) -> String {
 
 /// A ratio as a percentage. Only exactly 1 reads as 100%.
 pub fn percent(ratio: f64) -> String {
-    if ratio < 1.0 && ratio >= 0.9995 {
+    if (0.9995..1.0).contains(&ratio) {
         return "99.9%".into();
     }
     format!("{:.1}%", ratio * 100.0).replace(".0%", "%")

@@ -1,10 +1,10 @@
 //! `infercanary run`.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::ArgGroup;
-use infercanary_gate::matrix;
+use infercanary_gate::{explain, matrix, render};
 use infercanary_model::{
     config::Config,
     pattern::Pattern,
@@ -85,11 +85,21 @@ struct Shown(Vec<Summary>);
 impl Drop for Shown {
     fn drop(&mut self) {
         if !self.0.is_empty()
-            && let Err(error) = process::print(matrix::text(&self.0.iter().collect::<Vec<_>>()))
+            && let Err(error) = print(&self.0)
         {
             tracing::error!("{error:#}");
         }
     }
+}
+
+/// The matrix, and for each pattern that went badly, why its latest such run did.
+fn print(runs: &[Summary]) -> Result<()> {
+    let explained = runs.iter().filter_map(|run| Some(((&run.target, &run.pattern), explain::run(run)?)));
+    let cause = |((target, pattern), why)| {
+        format!("\n{}", matrix::wrap(&format!("{target}, {pattern}: {why}"), "  "))
+    };
+    let causes: String = explained.collect::<BTreeMap<_, _>>().into_iter().map(cause).collect();
+    process::print(render::for_a_log(&(matrix::text(&runs.iter().collect::<Vec<_>>()) + &causes)).trim_end())
 }
 
 impl Args {

@@ -106,9 +106,8 @@ async fn a_run_file_of_format_1_opens_whole() {
         let (Summary { shapes, timeout, .. }, detail) = (&run.summary, run.detail.as_ref().unwrap());
         for (shape, histograms) in &detail.histograms {
             assert!(
-                histograms
-                    .iter()
-                    .all(|(metric, all)| all.quantiles(0, *timeout) == shapes[shape].metric(*metric))
+                histograms.iter().all(|(metric, all)| all.open().unwrap().quantiles(0, *timeout)
+                    == shapes[shape].metric(*metric))
             );
         }
     }

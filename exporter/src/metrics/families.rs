@@ -18,8 +18,11 @@ enum Value<'a> {
 /// A family's name after `infercanary_`, in two parts.
 type Name<'a> = (&'a str, &'a str);
 
+/// A help text and its series.
+type Family<'a> = (&'a str, Vec<(Labels<'a>, Value<'a>)>);
+
 #[derive(Default)]
-pub(super) struct Families<'a>(BTreeMap<Name<'a>, (&'a str, Vec<(Labels<'a>, Value<'a>)>)>);
+pub(super) struct Families<'a>(BTreeMap<Name<'a>, Family<'a>>);
 
 /// A family's name after `infercanary_`, and its help text.
 #[derive(Clone, Copy)]

@@ -13,6 +13,7 @@ use infercanary_model::{
 };
 use infercanary_probe::http;
 use subtle::ConstantTimeEq;
+use tokio::time::Instant;
 
 use super::App;
 use crate::{board::Entry, leases::Taken, lock};
@@ -45,7 +46,7 @@ pub(super) async fn claim(
     }
     let progress = entry
         .desk
-        .claim(lease)
+        .claim(lease, Instant::now())
         .map_err(|Taken| (StatusCode::CONFLICT, "another gate holds the target".into()))?;
     Ok(Json(Progress {
         patterns: entry.plan.patterns.iter().map(|pattern| pattern.name.clone()).collect(),

@@ -104,7 +104,12 @@ impl<'a> Change<'a> {
     }
 
     pub(super) fn gpu(&self) -> Option<String> {
-        self.tell(Figure::MeanGpu, "GPU utilisation", percent)
+        let shift = self.shift(|run| run.figures.get(Figure::MeanGpu))?;
+        Some(if shift.rise().abs() < 0.05 {
+            "the GPU is no busier".into()
+        } else {
+            shift.tell("GPU utilisation", percent)
+        })
     }
 }
 

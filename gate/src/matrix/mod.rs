@@ -57,8 +57,15 @@ impl Matrix {
     }
 
     fn markdown(&self) -> String {
-        let notes = self.notes.iter().map(|note| format!("- {}\n", inert(note))).collect();
-        self.join(self.tables.iter().map(Table::markdown), notes)
+        let notes: String = self.notes.iter().map(|note| format!("- {}\n", inert(note))).collect();
+        // A comment must read at a glance, so all but the patterns' own table is folded.
+        let mut tables = self.tables.iter();
+        let patterns = tables.next().map(Table::markdown);
+        let rest: String =
+            tables.map(|table| format!("\n**{}**\n\n{}", table.title, table.markdown())).collect();
+        let folded =
+            format!("<details><summary>Latency by shape, and more</summary>\n{rest}\n{notes}\n</details>\n");
+        self.join(patterns.into_iter(), folded)
     }
 
     fn join(&self, tables: impl Iterator<Item = String>, notes: String) -> String {

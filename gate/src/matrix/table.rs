@@ -74,22 +74,19 @@ impl Table {
         headings.zip(table.lines()).map(line).collect()
     }
 
+    /// Markdown has no row that spans columns, so each heading starts a table of its own.
     pub(super) fn markdown(&self) -> String {
-        let line = |first: String, cells: Vec<String>| {
-            let first = self.has_headings().then_some(first);
-            format!("| {} |\n", first.into_iter().chain(cells).collect::<Vec<_>>().join(" | "))
-        };
+        let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
         let rule = |column| if column < self.names { "---" } else { "--:" }.to_string();
-        let mut lines = line(self.title.into(), self.header.iter().map(ToString::to_string).collect());
-        lines += &line("---".into(), (0..self.header.len()).map(rule).collect());
+        let header = line(self.header.iter().map(ToString::to_string).collect())
+            + &line((0..self.header.len()).map(rule).collect());
+        let mut lines = if self.has_headings() { String::new() } else { header.clone() };
         for row in &self.rows {
+            lines.extend(row.heading.iter().map(|heading| format!("\n{}\n\n{header}", inert(heading))));
             // A no-break space keeps a figure and its unit on one line.
             let cell =
                 |cell: &String| if cell == "-" { "–".into() } else { inert(cell).replace(' ', "\u{a0}") };
-            lines += &line(
-                inert(row.heading.as_deref().unwrap_or_default()),
-                row.cells.iter().map(cell).collect(),
-            );
+            lines += &line(row.cells.iter().map(cell).collect());
         }
         lines
     }

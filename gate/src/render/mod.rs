@@ -8,7 +8,10 @@ mod words;
 
 use infercanary_model::{summary::Summary, text::one_line};
 
-pub use self::{comment::markdown, terminal::text};
+pub use self::{
+    comment::markdown,
+    terminal::{for_a_log, text},
+};
 use crate::{matrix, verdict::Verdict};
 
 /// GitHub refuses a longer description of a commit status.

@@ -27,6 +27,11 @@ pub fn text(verdict: &Verdict) -> String {
         decision,
     ];
     let text = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n");
+    for_a_log(&text)
+}
+
+/// Text that GitHub Actions will show and not obey.
+pub fn for_a_log(text: &str) -> String {
     text.lines().map(no_command).collect()
 }
 

@@ -191,7 +191,8 @@ pub(super) fn points(verdict: &Verdict) -> Vec<String> {
     points.extend(listed("Also undecided", &open).filter(|_| !blocked && verdict.pairs >= FEWEST_PAIRS));
     points.extend(listed("Better", &cells(Status::Better, 0)));
     points.extend(verdict.notes.iter().cloned());
-    points.extend(simulated(verdict).map(Into::into));
+    // Where there is a matrix, it says so.
+    points.extend(simulated(verdict).filter(|_| verdict.baseline.runs.is_empty()).map(Into::into));
     points
 }
 

@@ -48,9 +48,9 @@ impl Drawn<'_> {
     fn curve(&self, shape: &str, metric: Metric, served: Metric) -> Series {
         let (mut merged, mut unserved) = (Histogram::default(), 0_u64);
         for (run, detail) in &self.details {
-            let histogram = detail.histograms.get(shape).and_then(|all| all.get(&served));
+            let histogram = detail.histograms.get(shape).and_then(|all| all.get(&served)?.open());
             if let (Some(histogram), Some(summary)) = (histogram, run.shapes.get(shape)) {
-                merged.merge(histogram);
+                merged.merge(&histogram);
                 unserved += summary.metric(metric).count.saturating_sub(histogram.count());
             }
         }

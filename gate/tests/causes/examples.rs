@@ -18,7 +18,12 @@ fn example(profile: &str, config: &str) -> Vec<Run> {
 /// The lab blends its shapes, so this does too.
 fn served_p95(run: &Run, metric: Metric) -> f64 {
     let mut all = Histogram::default();
-    run.detail.as_ref().unwrap().histograms.values().for_each(|shape| all.merge(&shape[&metric]));
+    run.detail
+        .as_ref()
+        .unwrap()
+        .histograms
+        .values()
+        .for_each(|shape| all.merge(&shape[&metric].open().unwrap()));
     all.quantile(0.95, 0, 0.0).unwrap()
 }
 
