@@ -139,6 +139,7 @@ fn merged_tail(parts: &[&Part]) -> Option<f64> {
 
 #[cfg(test)]
 mod tests {
+    use infercanary_model::histogram::Stored;
     use std::time::Duration;
 
     use infercanary_model::{
@@ -153,7 +154,7 @@ mod tests {
     fn add(tails: &mut Tails, pattern: &str, requests: u64, micros: u64, held_back: u64) -> Option<f64> {
         let mut histogram = Histogram::default();
         (1..=requests).for_each(|rank| histogram.record(Duration::from_micros(rank * micros)));
-        let histograms = [("small".into(), [(Metric::ServedTtft, histogram)].into())].into();
+        let histograms = [("small".into(), [(Metric::ServedTtft, Stored::Open(histogram))].into())].into();
         let summary = Summary { valid: true, held_back, peak_in_flight: 1, ..Summary::default() };
         let run = Run { summary, detail: Some(Detail { histograms, ..Detail::default() }) };
         tails.add(&builtin::named(pattern, Size::Gentle).unwrap(), &run);

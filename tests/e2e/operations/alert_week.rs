@@ -112,7 +112,8 @@ fn study(seed: u64, days: usize, onsets: &[usize]) -> Outcome {
     for round in 0..days * DAY {
         forks.extend(onsets.contains(&round).then(|| (round, tails.clone(), series.clone())));
         let steady = play(seed, round, Faults::default(), &mut tails).remove(0);
-        ttft[round % DAY].merge(&steady.detail.unwrap().histograms["small"][&Metric::ServedTtft]);
+        ttft[round % DAY]
+            .merge(&steady.detail.unwrap().histograms["small"][&Metric::ServedTtft].open().unwrap());
         series.note(round, &tails);
     }
     let mut targets = vec![("healthy".to_string(), series, 0..0)];
