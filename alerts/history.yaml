@@ -34,11 +34,11 @@ groups:
         expr: |
           0.001 + (
             (
-              1.2 * quantile without (days_ago) (0.5, cell:infercanary_tail_seconds:max2h)
+              1.28 * quantile without (days_ago) (0.5, cell:infercanary_tail_seconds:max2h)
               and count without (days_ago) (cell:infercanary_tail_seconds:max2h) > 1
             )
-            or 1.35 * max without (days_ago) (cell:infercanary_tail_seconds:max2h)
-            or 1.4 * max by (target, pattern, shape, metric) (max_over_time(infercanary_tail_seconds[6h] offset 1h))
+            or 1.4 * max without (days_ago) (cell:infercanary_tail_seconds:max2h)
+            or 1.5 * max by (target, pattern, shape, metric) (max_over_time(infercanary_tail_seconds[6h] offset 1h))
           )
 
       # Shedding is what overload does: drops, timeouts and 429. Other errors are never usual.

@@ -19,7 +19,7 @@ async fn get(url: String) -> Value {
 #[tokio::test]
 async fn a_tail_that_degrades_while_the_median_holds_reaches_alertmanager() {
     // So far away that a busy machine's delays are small beside it.
-    let healthy = Faults { network_delay: Duration::from_secs(1), ..Faults::default() };
+    let healthy = Faults { network_delay: Duration::from_millis(500), ..Faults::default() };
     let server = simulator("sim-seed: 1");
     server.set_faults(healthy).unwrap();
     let config = format!(

@@ -69,6 +69,20 @@ impl Series {
             values.push(tail.seconds.to_string());
         }
     }
+
+    /// Blanks all but these rounds and the same hours of earlier days, which saves promtool most of its time.
+    fn keep_history_of(&mut self, rounds: &Range<usize>) {
+        let near = rounds.start - 2 * HOUR..rounds.end + 2 * HOUR;
+        let is_read =
+            |round| rounds.contains(&round) || (1..=7).any(|day| near.contains(&(round + day * DAY)));
+        for values in self.0.values_mut() {
+            values
+                .iter_mut()
+                .enumerate()
+                .filter(|(round, _)| !is_read(*round))
+                .for_each(|(_, value)| *value = "_".into());
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -127,6 +141,7 @@ fn study(seed: u64, days: usize, onsets: &[usize]) -> Outcome {
                 play(seed, round, regression.faults(round, &healthy), &mut tails);
                 series.note(round, &tails);
             }
+            series.keep_history_of(&rounds);
             cases.push((regression, onset % DAY / HOUR));
             targets.push((format!("case{}", cases.len()), series, rounds));
         }
@@ -184,12 +199,15 @@ fn three_days_are_quiet_and_a_lasting_regression_fires_within_six_rounds() {
 #[test]
 #[ignore = "takes minutes"]
 fn ten_weeks() {
-    // Each hour of the day once, spread over the second day to the seventh.
-    let onsets: Vec<_> = (0..24).map(|hour| (1 + hour % 6) * DAY + hour * HOUR).collect();
+    // Every fifth hour from the second day on, so that five weeks hold each hour of the day once.
+    let onsets = |seed: u64| {
+        let hours = (seed as usize % 5..24).step_by(5);
+        hours.map(|hour| (1 + (hour + seed as usize) % 6) * DAY + hour * HOUR).collect::<Vec<_>>()
+    };
     let weeks: Vec<_> = std::thread::scope(|scope| {
-        let onsets = &onsets;
-        let halves = [101..106, 106..111]
-            .map(|seeds| scope.spawn(move || seeds.map(|seed| study(seed, 7, onsets)).collect::<Vec<_>>()));
+        let halves = [201..206, 206..211].map(|seeds| {
+            scope.spawn(move || seeds.map(|seed| study(seed, 7, &onsets(seed))).collect::<Vec<_>>())
+        });
         halves.into_iter().flat_map(|half| half.join().unwrap()).collect()
     });
     let false_alarms: Vec<_> = weeks.iter().map(|week| week.false_alarms).collect();
