@@ -28,6 +28,8 @@ inputs:
   rounds:
     description: For gate without candidate, how many rounds to measure at url, or else at the config's target
     default: "5"
+  gpus:
+    description: Where the server's GPUs are read, `local` or the metrics URL of an exporter on their host
   prometheus:
     description: For gate, the URL of the Prometheus that scrapes the exporter
   exporter:
@@ -153,6 +155,7 @@ runs:
         INPUT_BASELINE: ${{ inputs.baseline }}
         INPUT_CANDIDATE: ${{ inputs.candidate }}
         INPUT_ROUNDS: ${{ inputs.rounds }}
+        INPUT_GPUS: ${{ inputs.gpus }}
         INPUT_PROMETHEUS: ${{ inputs.prometheus }}
         INPUT_EXPORTER: ${{ inputs.exporter }}
         INPUT_HISTORY: ${{ inputs.history }}

@@ -71,6 +71,7 @@ jobs:
           command: gate
           baseline: ${{ runner.temp }}/baseline.jsonl
           url: http://127.0.0.1:8000
+          gpus: local
           rounds: 5
           pr: ${{ inputs.pr }}
           sha: ${{ inputs.sha }}

@@ -48,11 +48,10 @@ struct Part {
 
 impl Part {
     fn new(shape: &Shape, metric: Metric, histogram: &Histogram) -> Self {
-        let (requests, at) = (histogram.count(), |share| histogram.quantile(share, 0, 0.0).unwrap_or(0.0));
-        let kept = requests.min(MOST_POINTS);
-        let points = (0..kept).map(|rank| at((rank as f64 + 0.5) / kept as f64) as f32).collect();
+        let (requests, tail) = (histogram.count(), histogram.quantile(QUANTILE, 0, 0.0).unwrap_or(0.0));
+        let points = histogram.thinned(MOST_POINTS).into_iter().map(|seconds| seconds as f32).collect();
         // A shape is the same in two patterns whatever its weight in each.
-        Self { shape: Shape { weight: 1.0, ..shape.clone() }, metric, requests, tail: at(QUANTILE), points }
+        Self { shape: Shape { weight: 1.0, ..shape.clone() }, metric, requests, tail, points }
     }
 }
 

@@ -44,6 +44,7 @@ impl Worker {
             entry.update(|status| {
                 (status.activity, status.up, status.problem) = (Activity::Unleased, None, None)
             });
+            entry.update(|status| status.unfit.clear());
             let lease = entry.desk.taken().await;
             tokio::select! {
                 () = entry.desk.ended(&lease.holder) => {}

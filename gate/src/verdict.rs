@@ -114,6 +114,8 @@ pub enum Kind {
     DidNotStart,
     /// The candidate served under half as much as the baseline.
     Collapsed,
+    /// Some of the candidate's runs are far worse than any noise explains.
+    Erratic,
     /// The candidate misses an absolute objective.
     Objective,
     /// The candidate's revision is new, but its process is not.

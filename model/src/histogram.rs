@@ -54,6 +54,19 @@ impl Histogram {
         }
     }
 
+    /// The seconds at evenly spaced ranks, as many as it has observations but at most `most`.
+    pub fn thinned(&self, most: u64) -> Vec<f64> {
+        let (kept, mut points, mut seen) = (self.count().min(most), Vec::new(), 0);
+        for bucket in self.0.iter_recorded() {
+            seen += u64::from(bucket.count_at_value());
+            // Point `i` stands at the share `(i + 0.5) / kept`.
+            let reached = (2 * seen * kept + self.count()) / (2 * self.count());
+            points
+                .resize(reached as usize, self.0.median_equivalent(bucket.value_iterated_to()) as f64 / 1e6);
+        }
+        points
+    }
+
     /// Its summary, with `unserved` more observations at `timeout`.
     pub fn quantiles(&self, unserved: u64, timeout: f64) -> Quantiles {
         let at =

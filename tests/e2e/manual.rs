@@ -76,7 +76,7 @@ async fn the_list_of_metrics_is_what_the_exporter_has() {
     );
     let config = format!(
         "{PATIENT}targets: [{target}]\nobjectives: [{{measure: ttft_p95, under: 1s}}]\n{}",
-        pattern(5, 1000, "")
+        pattern(30, 300, "")
     );
     let exporter = Exporter::start(&config).await;
     // No one run has every figure, and no card every field.

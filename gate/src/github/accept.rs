@@ -62,7 +62,7 @@ pub(super) fn steps(commit: &Commit) -> String {
 /// The reason in a comment that accepts `commit`.
 fn reason(comment: &str, commit: &Commit) -> Option<String> {
     let mut words = comment.trim_start().strip_prefix(COMMAND)?.split_whitespace();
-    let named = words.next().is_some_and(|hash| hash.len() >= Commit::SHORT && commit.is(hash));
+    let named = words.next().is_some_and(|hash| hash.len() >= commit.short().len() && commit.is(hash));
     let reason = one_line(&words.collect::<Vec<_>>().join(" "), 300);
     (named && !["", PLACEHOLDER].contains(&reason.as_str())).then_some(reason)
 }
@@ -108,7 +108,8 @@ impl Gate {
             status.description.as_ref().is_some_and(|text| text.starts_with("Accepted by "))
         };
         match ours.last() {
-            Some(status) if status.state == "failure" => {
+            // An error too, or a main that does not start could never be repaired.
+            Some(status) if ["failure", "error"].contains(&&*status.state) => {
                 self.status(&head, "success", &acceptance.headline()).await?
             }
             Some(status) if status.state == "success" && accepted(status) => None,

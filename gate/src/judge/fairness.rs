@@ -20,10 +20,18 @@ const TEMPLATE_TOKENS: f64 = 64.0;
 /// A smaller share of prompt tokens from the cache moves no latency past its tolerance.
 const HARMLESS_HITS: f64 = 0.05;
 
+/// No noise makes a run's median this many times as long, and this much more.
+const RUINED: f64 = 3.0;
+const RUINED_SECONDS: f64 = 0.05;
+/// One such run among this many may be the machine's fault.
+const RUINED_AMONG: usize = 8;
+
 /// What bars a pass in one pattern, whose gated cells are `keys`.
 pub(super) fn findings(paired: &Paired<'_>, keys: &[Key<'_>]) -> Vec<Finding> {
     let found = [
         collapsed(paired),
+        erratic(paired),
+        dead_but_unpaired(paired),
         dead_baseline(paired),
         busy_baseline(paired),
         less_work(paired),
@@ -58,6 +66,38 @@ fn collapsed(paired: &Paired<'_>) -> Option<Finding> {
     );
     let effect = if count > 1 { Effect::Regression } else { Effect::NeedsPairs };
     Some(Finding::new(Kind::Collapsed, effect, message))
+}
+
+/// A median of pairs would hide a fault that hits one start in three.
+fn erratic(paired: &Paired<'_>) -> Option<Finding> {
+    let is_ruined = |pair: &&Pair<'_>| {
+        let slower = |(name, before): (&String, &ShapeSummary)| {
+            let after = pair.candidate.shapes.get(name).filter(|_| before.served_e2e.count >= 10);
+            let medians = before.served_e2e.p50.zip(after.and_then(|after| after.served_e2e.p50));
+            medians.is_some_and(|(before, after)| after > RUINED * before + RUINED_SECONDS)
+        };
+        let delivery = pair.baseline.delivery.zip(pair.candidate.delivery);
+        let lost = pair.baseline.outcomes.ok.saturating_sub(pair.candidate.outcomes.ok);
+        pair.baseline.shapes.iter().any(slower)
+            || (lost >= 5 && delivery.is_some_and(|(before, after)| after < 0.7 * before))
+    };
+    let (ruined, pairs) = (paired.pairs.iter().filter(is_ruined).count(), paired.pairs.len());
+    (ruined * RUINED_AMONG > pairs ).then(|| {
+        let message = format!(
+            "{ruined} of {pairs} candidate runs took three times as long as their partners or served far less. \
+             A pass allows one such run in {RUINED_AMONG}."
+        );
+        Finding::new(Kind::Erratic, Effect::NeedsPairs, message)
+    })
+}
+
+fn dead_but_unpaired(paired: &Paired<'_>) -> Option<Finding> {
+    let run = paired.unpaired.iter().find(|run| is_dead(run))?;
+    let message = format!(
+        "a candidate run without a partner served only {} of {} requests. Measure the baseline under seed {} too.",
+        run.outcomes.ok, run.offered, run.seed
+    );
+    Some(Finding::new(Kind::Collapsed, Effect::NeedsPairs, message))
 }
 
 fn dead_baseline(paired: &Paired<'_>) -> Option<Finding> {

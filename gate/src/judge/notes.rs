@@ -74,7 +74,7 @@ pub(super) fn notes(evidence: &Evidence<'_>, patterns: &[Paired<'_>]) -> Vec<Str
         counted(unusable(baseline), "the baseline's runs, as invalid or held back"),
         counted(stale, "the candidate's runs, on a process that had served another revision"),
         counted(
-            patterns.iter().map(|paired| paired.unpaired).sum(),
+            patterns.iter().map(|paired| paired.unpaired.len()).sum(),
             "the candidate's runs, for want of a baseline run with the same seed and workload",
         ),
     ]

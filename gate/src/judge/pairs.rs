@@ -25,7 +25,7 @@ pub(super) struct Paired<'a> {
     /// How many independent pairs that makes.
     pub count: usize,
     /// The candidate's runs without a partner.
-    pub unpaired: usize,
+    pub unpaired: Vec<&'a Summary>,
     /// The baseline's sound runs that have no partner yet.
     unused: Vec<&'a Summary>,
 }
@@ -52,7 +52,10 @@ impl<'a> Paired<'a> {
         }
         pairs.sort_by(|a, b| a.candidate.ended.total_cmp(&b.candidate.ended));
         partners.sort_by(|a: &&Summary, b| a.ended.total_cmp(&b.ended));
-        let unpaired = candidate.len() - pairs.len();
+        let has_partner = |run: &&Summary| {
+            Some(&run.workload) == workload && partners.iter().any(|partner| partner.seed == run.seed)
+        };
+        let unpaired = candidate.iter().copied().filter(|run| !has_partner(run)).collect();
         Self { pattern, anchor, count: partners.len(), unpaired, pairs, partners, unused }
     }
 

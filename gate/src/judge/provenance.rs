@@ -106,8 +106,8 @@ fn missing_runs(candidate: &Runs<'_>) -> Option<Finding> {
     series.into_iter().find_map(|((.., pattern), mut runs)| {
         candidate.own.iter().find(|run| run.pattern == *pattern)?;
         runs.sort_by_key(|run| run.sequence);
-        // A run that is missing after one of ours may be ours too.
-        let gap = runs.windows(2).find(|two| is_own(&two[0]) && two[1].sequence - two[0].sequence > 1)?;
+        // A run that is missing next to one of ours may be ours too.
+        let gap = runs.windows(2).find(|two| two.iter().any(is_own) && two[1].sequence - two[0].sequence > 1)?;
         let message = format!(
             "{pattern}: the candidate's runs skip from number {} to {}, and the missing ones might be the bad \
              ones. Check the exporter's scrapes or the run file, and measure a new commit.",

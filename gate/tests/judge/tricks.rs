@@ -212,3 +212,19 @@ fn running_again_adds_to_the_first_attempt() {
         }
     }
 }
+
+#[test]
+fn one_ruined_run_in_three_is_not_outvoted_and_neither_is_a_dead_one_without_a_partner() {
+    for profile in ["sim-slowdown: 4", "sim-error-share: 0.43"] {
+        let mut lab = Lab::of(&[STEADY], ["", ""], 3);
+        let ruined = measure(&lab.config, profile, "pull", 500.0, 2).remove(1);
+        let run = &mut lab.candidate[1];
+        (run.shapes, run.outcomes, run.delivery) = (ruined.shapes, ruined.outcomes, ruined.delivery);
+        assert!(lab.expect_barred(Kind::Erratic).more_pairs_could_help());
+    }
+    let mut lab = Lab::of(&[STEADY], ["", ""], 4);
+    lab.baseline.pop();
+    lab.expect(Decision::Pass);
+    lab.candidate[3].outcomes.ok = 0;
+    lab.expect_barred(Kind::Collapsed);
+}

@@ -39,7 +39,7 @@ impl<'a> Source<'a> {
     pub(super) async fn read(&mut self, window: Duration) -> Result<()> {
         let Some(store) = self.store else { return Ok(()) };
         (self.runs, self.missing) = match store.runs(self.label, self.revision.as_deref(), window).await {
-            Ok(runs) => (runs, None),
+            Ok(runs) => (without_earlier_profiles(runs), None),
             Err(error) if error.is_missing_data() => (Vec::new(), Some(error.to_string())),
             Err(error) => return Err(error.into()),
         };
@@ -51,12 +51,22 @@ impl<'a> Source<'a> {
         if self.revision.is_some() {
             return false;
         }
-        let is_hash =
-            |text: &str| (7..=40).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let mut revisions =
-            self.runs.iter().rev().map(|run| run.identity.revision.as_str()).filter(|text| is_hash(text));
-        let abbreviated =
-            revisions.clone().find(|revision| commit.starts_with(revision) || revision.starts_with(commit));
+        // `compare --serve` writes COMMIT+PROFILE.
+        let hash = |revision: &str| {
+            let text = revision.split('+').next().unwrap_or_default();
+            ((7..=40).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit()))
+                .then(|| text.to_owned())
+        };
+        let mut revisions = self
+            .runs
+            .iter()
+            .rev()
+            .map(|run| run.identity.revision.as_str())
+            .filter_map(|revision| Some((hash(revision)?, revision)));
+        let abbreviated = revisions
+            .clone()
+            .find(|(hash, _)| commit.starts_with(hash) || hash.starts_with(commit))
+            .map(|(_, revision)| revision);
         self.revision = abbreviated.or(revisions.next().map(|_| commit)).map(String::from);
         self.revision.is_some()
     }
@@ -71,5 +81,60 @@ impl<'a> Source<'a> {
         detailed
             .filter(|runs: &Vec<Run>| !runs.is_empty())
             .unwrap_or_else(|| self.runs.into_iter().map(Run::from).collect())
+    }
+}
+
+/// Where nobody names the revision, a restart may have brought another profile under the same server version.
+fn without_earlier_profiles(mut runs: Vec<Summary>) -> Vec<Summary> {
+    let Some(latest) =
+        runs.iter().rfind(|run| !run.identity.deployment.is_empty()).map(|run| run.identity.clone())
+    else {
+        return runs;
+    };
+    let is_earlier = |run: &Summary| ![&latest.deployment, ""].contains(&run.identity.deployment.as_str());
+    if let Some(last) = runs.iter().rposition(is_earlier).filter(|_| latest.revision == latest.version) {
+        runs.drain(..=last);
+    }
+    runs
+}
+
+#[cfg(test)]
+mod tests {
+    use infercanary_model::summary::Identity;
+
+    use super::*;
+
+    fn runs(identities: &[(&str, &str)]) -> Vec<Summary> {
+        let run = |&(revision, deployment): &(&str, &str)| Summary {
+            identity: Identity {
+                revision: revision.into(),
+                deployment: deployment.into(),
+                version: "0.36".into(),
+                ..Identity::default()
+            },
+            ..Summary::default()
+        };
+        identities.iter().map(run).collect()
+    }
+
+    #[test]
+    fn only_a_named_revision_outlives_a_restart() {
+        assert_eq!(without_earlier_profiles(runs(&[("0.36", "1"), ("0.36", "2"), ("0.36", "")])).len(), 2);
+        assert_eq!(without_earlier_profiles(runs(&[("main", "1"), ("main", "2")])).len(), 2);
+    }
+
+    #[test]
+    fn a_commit_picks_its_own_runs_where_revisions_are_commits() {
+        for (stored, pinned) in [
+            ("abcdef0", Some("abcdef0")),
+            ("abcdef012345+profile-1", Some("abcdef012345+profile-1")),
+            ("0000000+profile-1", Some("abcdef0123456789")),
+            ("v1.2", None),
+        ] {
+            let mut source =
+                Source { label: "", revision: None, runs: runs(&[(stored, "")]), missing: None, store: None };
+            source.pin_to("abcdef0123456789");
+            assert_eq!(source.revision.as_deref(), pinned);
+        }
     }
 }
