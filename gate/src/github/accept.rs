@@ -108,8 +108,7 @@ impl Gate {
             status.description.as_ref().is_some_and(|text| text.starts_with("Accepted by "))
         };
         match ours.last() {
-            // An error too, or a main that does not start could never be repaired.
-            Some(status) if ["failure", "error"].contains(&&*status.state) => {
+            Some(status) if status.state == "failure" => {
                 self.status(&head, "success", &acceptance.headline()).await?
             }
             Some(status) if status.state == "success" && accepted(status) => None,
