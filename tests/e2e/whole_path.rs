@@ -64,7 +64,7 @@ async fn a_worse_profile_is_blocked_an_equal_one_is_not_and_one_comment_says_so(
     };
     let (blocked, comment, status) = gate("worse@worse-1").await;
     assert_eq!((&blocked.expect(1).json()["verdict"], &*status), (&"regression".into(), "failure"));
-    assert!(comment.contains("Regression") && comment.contains("sequence limit"), "{comment}");
+    assert!(comment.contains("Regression") && comment.contains("TTFT p50"), "{comment}");
 
     // A busy machine can leave four pairs undecided. The exporter goes on measuring, as it would for users.
     let passed = async || {

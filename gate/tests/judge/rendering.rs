@@ -32,9 +32,19 @@ fn the_comment_has_the_verdict_and_worst_cell_then_the_matrix_then_every_cell_fo
     );
     assert_in_order(
         &comment,
-        &["simulated", "| delivery |", "revision main", "revision pull", "Spread: ", "<details>"],
+        &[
+            "Simulated",
+            "| delivery |",
+            "<details>",
+            "longest gap",
+            "</details>",
+            "revision main",
+            "revision pull",
+            "Spread: ",
+            "<details>",
+        ],
     );
-    let folded = comment.split_once("<details>").unwrap().1;
+    let folded = comment.rsplit_once("<details>").unwrap().1;
     assert!(verdict.cells.iter().all(|cell| folded.contains(&format!("| {} |", cell.title()))));
 }
 
@@ -100,7 +110,7 @@ fn names_stay_text() {
     }
     let verdict = lab.expect(Decision::Regression);
     let comment = markdown(&verdict, ANY_LENGTH);
-    assert_eq!(comment.matches("</details>").count(), 1);
+    assert_eq!(comment.matches("</details>").count(), 2, "the matrix and the cells");
     assert!(["<img", "@team", "**a**"].iter().all(|markup| !comment.contains(markup)), "{comment}");
     let headline = headline(&verdict);
     assert!(headline.chars().count() == 140 && !headline.contains('\n'));
