@@ -85,7 +85,7 @@ async fn main() {
     let parts: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let wanted = |part: &str| parts.is_empty() || parts.iter().any(|wanted| wanted == part);
     let slow = Load { rate: 20, requests: 400, ..USUAL };
-    let stalled = Load { timing: Timing { stall_at: Some(200), ..TIMING }, ..slow };
+    let stalled = Load { requests: 600, timing: Timing { stall_at: Some(200), ..TIMING }, ..slow };
     let streams = Timing { gap: Duration::from_millis(100), ..TIMING };
     for (part, clients, load, repeats) in [
         ("usual", &ALL[..], USUAL, REPEATS),

@@ -28,7 +28,7 @@ pub fn all() {
         "targets: [{name: t, url: 'http://127.0.0.1:1', dedicated: true}]\npatterns: [{name: p, trace: {file: trace}}]",
     );
     time(&desk, "start-up", EXPORTER, "--target http://127.0.0.1:1 --config.check");
-    for rows in [10_000, 1_000_000] {
+    for rows in [10_000_u64, 1_000_000] {
         let (mut dated, mut blocks) =
             (String::from("TIMESTAMP,ContextTokens,GeneratedTokens\n"), String::new());
         for row in 0..rows {
