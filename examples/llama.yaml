@@ -2,6 +2,7 @@
 max_lag: 500ms
 patterns:
   - name: steady
-    stages: [{duration: 15s, rate: 1.2}]
-    shapes: [{name: small, prompt_tokens: 40, output_tokens: 24}]
+    arrivals: uniform
+    stages: [{duration: 10s, rate: 1}]
+    shapes: [{name: small, prompt_tokens: 64, output_tokens: 8, shared_prefix_tokens: 24}]
     timeout: 1m

@@ -92,11 +92,7 @@ async fn the_list_of_metrics_is_what_the_exporter_has() {
         if missing.is_empty() { Ok(()) } else { Err(format!("{missing:?} never came")) }
     };
     crate::support::process::wait_until("every listed metric has been seen", complete).await;
-    assert_eq!(
-        known.difference(&listed).collect::<Vec<_>>(),
-        [&String::new(); 0],
-        "these are not in docs/metrics.md"
-    );
+    assert_eq!(known.difference(&listed).collect::<Vec<_>>(), [""; 0], "these are not in docs/metrics.md");
 }
 
 #[test]
