@@ -205,8 +205,13 @@ pub(super) fn provenance(verdict: &Verdict) -> Vec<String> {
 
 fn side(name: &str, side: &Measured) -> Option<String> {
     let started = |deployment: &String| {
-        let time =
-            deployment.parse().ok().and_then(|time: f64| jiff::Timestamp::from_second(time as i64).ok());
+        // Some llama.cpp builds tell their start on another clock than Unix time.
+        let is_past = |time: &f64| *time > 1.5e9 && side.runs.iter().any(|run| *time < run.ended + 60.0);
+        let time = deployment
+            .parse()
+            .ok()
+            .filter(is_past)
+            .and_then(|time| jiff::Timestamp::from_second(time as i64).ok());
         time.map_or(format!("deployment {deployment}"), |time| {
             format!("process started {}", time.strftime("%F %T UTC"))
         })
