@@ -54,10 +54,17 @@ jobs:
     runs-on: [self-hosted, gpu]
     timeout-minutes: 240
     steps:
+      # The pull request merged into main, also in a manual run, so that a branch that lags is not blamed for it.
       - uses: actions/checkout@v5
         with:
-          ref: ${{ inputs.sha }}
+          ref: ${{ inputs.pr && format('refs/pull/{0}/merge', inputs.pr) || '' }}
+          fetch-depth: 2
           persist-credentials: false
+      - name: Refuse a push after the review
+        if: inputs.sha
+        env:
+          SHA: ${{ inputs.sha }}
+        run: test "$(git rev-parse HEAD^2)" = "$SHA"
       - uses: actions/download-artifact@v5
         with:
           name: baseline

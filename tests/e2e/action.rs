@@ -43,17 +43,44 @@ async fn a_fork_fails_the_job_unless_it_is_allowed() {
     }
 }
 
-#[tokio::test]
-async fn the_base_is_the_merges_first_parent_and_the_head_must_be_the_reviewed_one() {
-    let github = GitHub::start().await;
-    let job = Job::new(&github, &pull_request());
+/// Makes the candidate's checkout a pull request's merge, and gives its base and its head.
+async fn merged(job: &Job) -> (String, String) {
     let commit = "git commit -q --allow-empty -m";
     let merge = format!(
         "{commit} a; git switch -qc pr; {commit} b; git switch -q main; {commit} c; git merge -q pr -m d"
     );
-    let parents = in_checkout(&job, "candidate", &format!("{merge}; git log -1 --format=%P")).await;
-    let (base, head) = parents.split_once(' ').unwrap();
-    assert_eq!(script(&job, "base", &[("SHA", head), ("QUEUE_BASE", "")]).await.outputs["sha"], base);
+    let parents = in_checkout(job, "candidate", &format!("{merge}; git log -1 --format=%P")).await;
+    parents.split_once(' ').map(|(base, head)| (base.into(), head.into())).unwrap()
+}
+
+#[tokio::test]
+async fn a_manual_run_deploys_the_merge_of_the_reviewed_commit() {
+    let github = GitHub::start().await;
+    let job = Job::new(&github, &pull_request());
+    let (_, head) = merged(&job).await;
+    for workflow in
+        [include_str!("../../docs/workflows/stored.yml"), include_str!("../../docs/workflows/exporter.yml")]
+    {
+        let workflow: serde_json::Value = serde_saphyr::from_str(workflow).unwrap();
+        let steps = &workflow["jobs"]["measure"]["steps"];
+        let checkout = &steps[0]["with"];
+        assert!(
+            checkout["ref"].as_str().unwrap().contains("refs/pull/{0}/merge") && checkout["fetch-depth"] == 2
+        );
+        for (reviewed, code) in [(&*head, 0), (HEAD, 1)] {
+            let mut check = job.command("bash");
+            check.args(["-ec", steps[1]["run"].as_str().unwrap()]).env("SHA", reviewed);
+            assert_eq!(job.step(check.current_dir(job.path(".infercanary/candidate"))).await.code, code);
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_base_is_the_merges_first_parent_and_the_head_must_be_the_reviewed_one() {
+    let github = GitHub::start().await;
+    let job = Job::new(&github, &pull_request());
+    let (base, head) = merged(&job).await;
+    assert_eq!(script(&job, "base", &[("SHA", &head), ("QUEUE_BASE", "")]).await.outputs["sha"], base);
     assert_eq!(script(&job, "base", &[("SHA", HEAD), ("QUEUE_BASE", "")]).await.code, 2);
 }
 
