@@ -7,21 +7,14 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use infercanary_gate::{
-    github::State,
-    markdown, render, report,
-    verdict::{Decision, Verdict},
-};
-use infercanary_model::{run::Run, summary::Summary, text};
+use infercanary_gate::{github::State, render, report, verdict::Verdict};
+use infercanary_model::{run::Run, summary::Summary};
 use infercanary_probe::files;
 
 use crate::{
     process,
     publish::{PublishArgs, Publisher},
 };
-
-/// Leaves room under GitHub's 65,536 characters for what publishing adds.
-const COMMENT_CHARS: usize = 60_000;
 
 /// What goes to standard output.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -37,7 +30,7 @@ pub enum Format {
 pub struct Judged {
     /// The verdict.
     pub verdict: Verdict,
-    /// The runs of both sides, with their detail where that is at hand.
+    /// Runs of both sides with their detail, for a report.
     pub runs: Vec<Run>,
 }
 
@@ -75,27 +68,20 @@ impl Args {
         let judged = match judge(&publisher).await {
             Ok(judged) => judged,
             Err(error) => {
-                let cause = text::one_line(&format!("{error:#}"), 2_000);
-                let body = format!("**No verdict.** {}", markdown::inert(&cause));
-                publisher.publish(State::Error, &format!("No verdict: {cause}"), &body).await;
+                let (headline, markdown) = render::failure(&format!("{error:#}"));
+                publisher.publish(State::Error, &headline, &markdown).await;
                 return Err(error);
             }
         };
         let verdict = &judged.verdict;
         let shown = process::print(match self.format {
             Format::Text => render::text(verdict),
-            Format::Json => serde_json::to_string(verdict)?,
+            Format::Json => render::json(verdict)?,
         });
         let reported =
             self.report.iter().try_for_each(|path| write_report(path, &judged.runs, Some(verdict)));
-        let state = match verdict.decision {
-            Decision::Pass => State::Pass,
-            Decision::Regression => State::Regression,
-            Decision::Inconclusive => State::Inconclusive,
-        };
-        let code = publisher
-            .publish(state, &render::headline(verdict), &render::markdown(verdict, COMMENT_CHARS))
-            .await;
+        let (headline, markdown) = (render::headline(verdict), render::markdown(verdict));
+        let code = publisher.publish(verdict.decision.into(), &headline, &markdown).await;
         shown.and(reported).map(|()| code)
     }
 }

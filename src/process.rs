@@ -32,7 +32,7 @@ pub enum LogFormat {
 pub fn log(level: Level, format: LogFormat) {
     let layer = fmt::layer().with_writer(io::stderr).with_target(false);
     let layer = match format {
-        LogFormat::Plain => layer.without_time().boxed(),
+        LogFormat::Plain => layer.without_time().with_writer(|| Said).boxed(),
         LogFormat::Text => layer.boxed(),
         LogFormat::Json => layer.json().boxed(),
     };
@@ -50,10 +50,28 @@ pub fn run(work: impl Future<Output = Result<ExitCode>>) -> ExitCode {
         result
     });
     result.unwrap_or_else(|error| {
-        // It may quote a server's log.
-        eprint!("{}", render::for_a_log(&format!("error: {error:#}")));
+        say(format_args!("error: {error:#}"));
         ExitCode::from(FAILED)
     })
+}
+
+/// Writes to standard error what may hold outside text, which a CI job's log must not obey.
+pub fn say(text: impl Display) {
+    let _ = io::stderr().write_all(render::for_a_log(&text.to_string()).as_bytes());
+}
+
+/// Standard error, through [`say`].
+struct Said;
+
+impl Write for Said {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        say(String::from_utf8_lossy(line));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Prints a result. A reader that has seen enough, such as `head`, is no error.

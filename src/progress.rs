@@ -9,6 +9,8 @@ use infercanary_model::{
 };
 use infercanary_probe::Event;
 
+use crate::process::say;
+
 /// A bar for the run in progress on a terminal, and a line for each run in a log.
 pub struct Progress {
     /// The time that the planned runs still need.
@@ -37,10 +39,10 @@ impl Progress {
             .with_style(style)
             .with_finish(ProgressFinish::AndClear);
         if bar.is_hidden() {
-            eprintln!("{title}{left}");
+            say(format_args!("{title}{left}"));
         }
         if let Load::Trace(trace) = &pattern.load {
-            eprintln!("{title}: {}", trace.account());
+            say(format_args!("{title}: {}", trace.account()));
         }
         bar.set_prefix(title);
         let (ends, after) = (Instant::now() + pattern.duration().unwrap_or_default(), self.left);

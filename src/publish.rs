@@ -3,14 +3,17 @@
 use std::{env, fs, io::Write, process::ExitCode};
 
 use anyhow::{Context, Result, anyhow, bail};
-use infercanary_gate::github::{Acceptance, Commented, Commit, Gate, Key, Post, Repository, State, Subject};
-use infercanary_model::text::one_line;
+use infercanary_gate::github::{
+    self, Acceptance, Commented, Commit, Gate, Key, Post, Repository, State, Subject,
+};
 use serde_json::Value;
+
+use crate::process::say;
 
 const HEADING: &str = "GitHub";
 
 /// Which repository, pull request and commit are meant.
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, clap::Args)]
 pub struct GitHubArgs {
     /// Take the repository, pull request and commit from the GitHub Actions event
     #[arg(long, help_heading = HEADING)]
@@ -27,10 +30,13 @@ pub struct GitHubArgs {
     /// Keep a comment and a status apart from those of other gates on the pull request
     #[arg(long, help_heading = HEADING, value_name = "KEY")]
     comment_key: Option<Key>,
+    /// How long GitHub may take over one request
+    #[arg(long, help_heading = HEADING, value_name = "TIME", default_value_t = github::TIMEOUT.into())]
+    github_timeout: humantime::Duration,
 }
 
 /// The flags that `gate` and `compare` share.
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, clap::Args)]
 pub struct PublishArgs {
     #[command(flatten)]
     github: GitHubArgs,
@@ -110,7 +116,8 @@ impl GitHubArgs {
         let job = variable("GITHUB_SERVER_URL").zip(variable("GITHUB_RUN_ID"));
         let details =
             job.and_then(|(server, run)| format!("{server}/{repository}/actions/runs/{run}").parse().ok());
-        Ok(Gate::new(&api, repository, &token, self.comment_key.as_ref(), details)?)
+        Ok(Gate::new(&api, repository, &token, self.comment_key.as_ref(), details)?
+            .with_timeout(self.github_timeout.into()))
     }
 }
 
@@ -146,14 +153,14 @@ impl Publisher {
     }
 
     /// Publishes wherever it was asked to, and gives the command's exit code. A failure to publish
-    /// is stated on standard error, and changes neither the verdict nor the code.
+    /// is stated on standard error, and changes neither the verdict nor the code. `headline` is one line.
     pub async fn publish(&self, state: State, headline: &str, markdown: &str) -> ExitCode {
         let post = Post { state, headline, markdown, report_only: self.report_only };
         let (accepted, comment) = self.post(&post).await;
         append("GITHUB_STEP_SUMMARY", &post.summary(accepted.as_ref()));
         let outputs = [
             ("verdict", state.name().into()),
-            ("headline", one_line(headline, 1_000)),
+            ("headline", headline.into()),
             ("accepted", accepted.is_some().to_string()),
             ("comment-id", comment.map(|id| id.to_string()).unwrap_or_default()),
         ];
@@ -171,17 +178,17 @@ impl Publisher {
         let (Some(gate), Some(commit)) = (&self.to.gate, &self.to.commit) else { return (None, None) };
         let published = gate.publish(commit, self.to.subject, post).await;
         if let Err(error) = &published.status {
-            eprintln!("warning: the commit status was not set: {error}");
+            say(format_args!("warning: the commit status was not set: {error}"));
         }
         if let Some(acceptance) = &published.accepted {
-            eprintln!("{}", acceptance.headline());
+            say(acceptance.headline());
         }
         match published.comment {
             Some(Ok(Commented::Written(id))) => return (published.accepted, id),
             Some(Ok(Commented::Superseded)) => {
                 eprintln!("The pull request has moved on from {commit}, so its comment stays.")
             }
-            Some(Err(error)) => eprintln!("warning: the comment was not posted: {error}"),
+            Some(Err(error)) => say(format_args!("warning: the comment was not posted: {error}")),
             None => {}
         }
         (published.accepted, None)

@@ -1,9 +1,9 @@
 //! Pull requests, each measured pair by pair as `compare` would until the judge decides.
 
-use std::f64::consts::TAU;
+use std::{f64::consts::TAU, ops::ControlFlow, time::Duration};
 
 use infercanary_gate::{
-    judge::{Case, FEWEST_PAIRS, Side, judge},
+    judge::{Case, FEWEST_PAIRS, Side, judge, pairs_to_go},
     verdict::{Cell, Decision, Verdict},
 };
 use infercanary_model::{config::Config, schedule::SEEDS, summary::Summary};
@@ -122,11 +122,15 @@ impl Machine<'_> {
             if round + 1 < FEWEST_PAIRS {
                 continue;
             }
-            let [baseline, candidate] =
-                sides.each_ref().map(|side| Side { label: side.revision, revision: None, runs: &side.runs });
+            let [baseline, candidate] = sides.each_ref().map(|side| Side {
+                label: side.revision,
+                runs: &side.runs,
+                ..Side::default()
+            });
             let verdict =
                 judge(&Case { baseline, candidate, history: &history, config, patterns: &[], now: self.now });
-            if !verdict.more_pairs_could_help() || round + 1 == config.gate.max_pairs {
+            if let ControlFlow::Break(verdict) = pairs_to_go(verdict, &config.gate, round + 1, Duration::ZERO)
+            {
                 return verdict;
             }
         }

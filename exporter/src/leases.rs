@@ -39,8 +39,9 @@ impl Desk {
         result
     }
 
-    pub(crate) fn release(&self, holder: &str) {
-        self.0.send_modify(|slot| drop(slot.take_if(|held| held.lease.holder == holder)));
+    /// Says whether this holder had it.
+    pub(crate) fn release(&self, holder: &str) -> bool {
+        self.0.send_if_modified(|slot| slot.take_if(|held| held.lease.holder == holder).is_some())
     }
 
     /// Waits for a lease.
@@ -93,6 +94,7 @@ mod tests {
             revision: "r".into(),
             pull_request: None,
             seeds: vec![4],
+            did_not_start: false,
         };
         let (desk, start) = (Desk::default(), Instant::now() - LIFETIME * 3);
         assert!(desk.claim(lease("a"), start).is_ok());

@@ -1,17 +1,16 @@
-//! Requests that are tried again a few times, within limits of time and size.
+//! How often the gate tries a request, and how long it waits in between.
 
 use std::time::Duration;
 
-use infercanary_probe::http;
-use reqwest::{RequestBuilder, StatusCode, header::HeaderMap};
+use backon::{ExponentialBuilder, Retryable};
 
 /// How often a request is sent at most.
-pub(crate) const TRIES: u32 = 4;
-/// The first pause. Each later one is twice as long.
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
+pub(crate) const TRIES: usize = 4;
+/// Each pause is twice as long as the one before.
+const BACK_OFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_times(TRIES - 1);
 /// A server that asks for a longer pause is given up on at once.
 const LONGEST_PAUSE: Duration = Duration::from_secs(90);
-const REPLY_BYTES: usize = 256 << 20;
 
 /// An error that may pass.
 pub(crate) trait Transient {
@@ -21,97 +20,10 @@ pub(crate) trait Transient {
 
 /// Repeats `attempt` until it succeeds, fails for good, or has had its tries.
 pub(crate) async fn retry<T, E: Transient, F: Future<Output = Result<T, E>>>(
-    mut attempt: impl FnMut() -> F,
+    attempt: impl FnMut() -> F,
 ) -> Result<T, E> {
-    for tried in 0..TRIES - 1 {
-        let result = attempt().await;
-        match result.as_ref().err().and_then(E::pause) {
-            Some(asked) if asked <= LONGEST_PAUSE => {
-                tokio::time::sleep(asked.max(FIRST_PAUSE * 2_u32.pow(tried))).await;
-            }
-            _ => return result,
-        }
-    }
-    attempt().await
-}
-
-/// A reply of any status, read to its end.
-pub(crate) struct Reply {
-    pub status: StatusCode,
-    pub headers: HeaderMap,
-    pub body: String,
-    /// The request's headers, whose secrets a reply may repeat.
-    sent: HeaderMap,
-}
-
-impl Reply {
-    /// Sends a request once. The error says why no whole reply came in time.
-    pub async fn to(request: RequestBuilder, limit: Duration) -> Result<Self, String> {
-        let exchange = async {
-            let (client, request) = request.build_split();
-            let request = request?;
-            let sent = request.headers().clone();
-            let response = client.execute(request).await?;
-            let (status, headers) = (response.status(), response.headers().clone());
-            Ok(Self { status, headers, body: http::body(response, REPLY_BYTES).await?, sent })
-        };
-        let late = |_| format!("no reply within {}", humantime::format_duration(limit));
-        tokio::time::timeout(limit, exchange).await.map_err(late)?.map_err(|error| http::describe(&error))
-    }
-
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.get(name)?.to_str().ok()
-    }
-
-    /// The pause that the server asks for, as seconds or as a date.
-    pub fn retry_after(&self) -> Option<Duration> {
-        let value = self.header("retry-after")?;
-        let date = || jiff::fmt::rfc2822::parse(value).ok().map(|date| until(date.timestamp().as_second()));
-        value.parse().ok().map(Duration::from_secs).or_else(date)
-    }
-
-    /// The server's own words: one field of a JSON reply, or else the reply's start.
-    pub fn complaint(&self, field: &str) -> String {
-        let json: serde_json::Value = serde_json::from_str(&self.body).unwrap_or_default();
-        http::quote(json[field].as_str().unwrap_or(&self.body), &self.sent)
-    }
-}
-
-/// The time from now to a Unix second.
-pub(crate) fn until(second: i64) -> Duration {
-    Duration::from_secs(second.saturating_sub(jiff::Timestamp::now().as_second()).try_into().unwrap_or(0))
-}
-
-#[cfg(test)]
-mod tests {
-    use infercanary_model::config::Http;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn a_server_that_never_answers_is_given_up_on() {
-        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}", silent.local_addr().unwrap()).parse().unwrap();
-        let request = http::client(&Http::default(), &url).unwrap().get(url);
-        let cause = Reply::to(request, Duration::from_millis(50)).await.err();
-        assert_eq!(cause.as_deref(), Some("no reply within 50ms"));
-    }
-
-    #[test]
-    fn retry_after_is_seconds_or_a_date() {
-        let asked = |value: &str| {
-            let headers = HeaderMap::from_iter([("retry-after".parse().unwrap(), value.parse().unwrap())]);
-            Reply {
-                status: StatusCode::TOO_MANY_REQUESTS,
-                headers,
-                body: String::new(),
-                sent: HeaderMap::new(),
-            }
-            .retry_after()
-        };
-        assert_eq!(asked("7"), Some(Duration::from_secs(7)));
-        assert_eq!(asked("Sun, 06 Nov 1994 08:49:37 GMT"), Some(Duration::ZERO));
-        assert!(asked("Fri, 01 Jan 2100 00:00:00 GMT") > Some(LONGEST_PAUSE));
-        assert_eq!(asked("soon"), None);
-    }
+    let pause = |error: &E, planned: Option<Duration>| {
+        Some(planned?.max(error.pause().filter(|asked| *asked <= LONGEST_PAUSE)?))
+    };
+    attempt.retry(BACK_OFF).adjust(pause).await
 }

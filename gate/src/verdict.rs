@@ -18,15 +18,6 @@ pub enum Decision {
 }
 
 impl Decision {
-    /// The exit code of `gate` and `compare`.
-    pub const fn exit_code(self) -> u8 {
-        match self {
-            Self::Pass => 0,
-            Self::Regression => 1,
-            Self::Inconclusive => 3,
-        }
-    }
-
     /// The word that opens a report.
     pub const fn title(self) -> &'static str {
         match self {
@@ -118,6 +109,8 @@ pub enum Kind {
     Erratic,
     /// The candidate misses an absolute objective.
     Objective,
+    /// Runs of the baseline are given as the candidate's.
+    SameRuns,
     /// The candidate's revision is new, but its process is not.
     UnchangedProcess,
     /// The sides ran on different GPUs.
@@ -132,7 +125,7 @@ pub enum Kind {
     DeadBaseline,
     /// The baseline had other traffic.
     BusyBaseline,
-    /// Runs are missing from the candidate's sequence.
+    /// Runs are missing from the candidate's sequence, or a side's source lacks some.
     MissingRuns,
     /// Many of the candidate's runs cannot be judged, or its server restarted in one.
     InvalidRuns,
@@ -217,7 +210,7 @@ pub struct Verdict {
     pub unchecked: Vec<String>,
     /// Every cell, the worst first.
     pub cells: Vec<Cell>,
-    /// The end of the log of a candidate that did not start.
+    /// The end of the log of a server that did not start.
     pub log_tail: Option<String>,
 }
 

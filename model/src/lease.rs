@@ -21,6 +21,9 @@ pub struct Lease {
     pub pull_request: Option<u64>,
     /// A seed for each round asked for so far. A renewal may add to them.
     pub seeds: Vec<u32>,
+    /// In a release: the gate has given up waiting for the target, which the exporter then publishes as a run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub did_not_start: bool,
 }
 
 /// How far the exporter has come with a lease.

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cell::{Metric, Percentile},
+    config::Target,
     figure::{Figure, Figures},
     named_enum,
     outcome::{Outcome, Reason},
-    pattern::Kind,
+    pattern::{Kind, Pattern},
 };
 
 /// Below this share of the server's tokens, other traffic has shaped a run.
@@ -216,6 +217,23 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// The record of a failed start, which keeps a second try from erasing it.
+    pub fn failed_start(target: &Target, pattern: &Pattern, revision: &str, seed: u32, now: f64) -> Self {
+        Self {
+            target: target.name.clone(),
+            pattern: pattern.name.clone(),
+            invalid_reason: Some(Invalid::DidNotStart),
+            // An origin of its own, so that it takes no number from the target's runs.
+            origin: format!("{now:.3}"),
+            sequence: 1,
+            seed,
+            workload: target.workload(pattern),
+            ended: now,
+            identity: Identity { revision: revision.into(), ..Identity::default() },
+            ..Self::default()
+        }
+    }
+
     /// Whether the server is known to have had other traffic.
     pub fn shared_the_server(&self) -> bool {
         self.figures.get(Figure::OurShare).is_some_and(|share| share < ALONE_SHARE)

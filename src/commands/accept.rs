@@ -3,9 +3,12 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use infercanary_gate::github::Subject;
+use infercanary_gate::{github::Subject, render};
 
-use crate::publish::{Destination, GitHubArgs};
+use crate::{
+    process,
+    publish::{Destination, GitHubArgs},
+};
 
 /// The flags of `accept`.
 #[derive(Debug, clap::Args)]
@@ -25,7 +28,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     };
     match gate.accept(pull, commit.as_ref()).await? {
         Ok(acceptance) => {
-            println!("{}", acceptance.headline());
+            process::print(render::for_a_log(&acceptance.headline()).trim_end())?;
             Ok(ExitCode::SUCCESS)
         }
         Err(lacking) => {

@@ -9,7 +9,10 @@ use std::{
 use infercanary_model::{run, summary::Summary};
 use rustix::process::Signal;
 
+use crate::github_accept::REASON;
 use crate::support::{
+    gauges::{file, recent},
+    github::{GitHub, HEAD, PULL, REPOSITORY, TOKEN},
     mock::{self, Mock},
     process::{Process, wait_until},
     programs::{Desk, INFERCANARY, PATIENT, Ran, exit_code, pattern, signal, simulator},
@@ -63,7 +66,7 @@ async fn each_round_gets_a_new_server_without_tokens_and_a_second_try_adds_up() 
 }
 
 #[tokio::test]
-async fn a_candidate_that_does_not_start_is_a_regression_and_a_baseline_is_an_error() {
+async fn a_candidate_that_does_not_start_is_a_regression_that_no_second_try_undoes() {
     let desk = desk();
     desk.write("flaky.yaml", &format!("{SERVER}sim-seed: 1"));
     let attempt = async |commit: &str| {
@@ -93,14 +96,31 @@ async fn a_candidate_that_does_not_start_is_a_regression_and_a_baseline_is_an_er
         verdict["pairs"] == 3 && !verdict["findings"].to_string().contains("did_not_start"),
         "a new commit starts afresh: {verdict}"
     );
+}
+
+#[tokio::test]
+async fn the_repair_of_a_baseline_that_does_not_start_can_be_accepted() {
+    let (desk, github) = (desk(), GitHub::start().await);
+    github.forge().writers.push("maintainer".into());
+    github.forge().labels.push("infercanary-accept".into());
     desk.write("main.yaml", "max-num-seqs: many");
-    assert!(
-        Ran::of(served(&desk, HOSTILE, ""))
-            .await
-            .expect(2)
-            .stderr
-            .contains("the baseline's server (main.yaml) did not start")
-    );
+    let posting = async |mut command: Command| {
+        command.args(["--github-repo", REPOSITORY, "--pr", &PULL.to_string(), "--sha", HEAD]);
+        command.env("GITHUB_TOKEN", TOKEN).env("GITHUB_API_URL", &github.url);
+        Ran::of(command).await
+    };
+    let verdict = posting(served(&desk, HOSTILE, "")).await.expect(3).json();
+    let why = verdict["findings"][0]["message"].as_str().unwrap();
+    assert!(why.starts_with("The baseline's server (main.yaml) did not start."), "{verdict}");
+    assert!(verdict["log_tail"].as_str().unwrap().contains("many"), "{verdict}");
+    github.forge().comment("maintainer", REASON);
+    posting(desk.command(INFERCANARY, "accept")).await.expect(0);
+    assert_eq!(github.forge().statuses.last().unwrap().state, "success");
+
+    desk.write(HOSTILE, "max-num-seqs: none");
+    let neither = posting(served(&desk, HOSTILE, "")).await.expect(2);
+    assert!(neither.stderr.contains("did not start, and neither did the candidate's"), "{}", neither.stderr);
+    posting(desk.command(INFERCANARY, "accept")).await.expect(1);
 }
 
 #[tokio::test]
@@ -171,4 +191,39 @@ async fn servers_that_are_up_are_compared_live_or_from_run_files() {
     gate("empty.jsonl").await.expect(3);
     desk.infercanary("report fast.jsonl slow.jsonl --out both.html").await.expect(0);
     assert!(desk.read("both.html").contains("<svg") && desk.read("r.html").contains("<svg"));
+}
+
+#[tokio::test]
+async fn the_same_runs_on_both_sides_are_an_error() {
+    let (desk, main) = (Desk::new(""), file(&recent("main", "")));
+    desk.write("main", &main);
+    desk.write("copy", &main);
+    desk.write("both", &format!("{main}{}", file(&recent("pull", ""))));
+    for (baseline, candidate) in [("main", "main"), ("main", "copy"), ("both", "both"), ("main", "both@main")]
+    {
+        let ran = desk.infercanary(&format!("gate --baseline {baseline} --candidate {candidate}")).await;
+        ran.refused("hold the same runs");
+    }
+    desk.infercanary("gate --baseline both@main --candidate both@pull").await.expect(0);
+}
+
+#[tokio::test]
+async fn a_torn_last_line_costs_gate_and_report_only_that_line() {
+    let (desk, mut runs) = (Desk::new(""), recent("pull", ""));
+    desk.write("main", &file(&recent("main", "")));
+    runs.iter_mut().for_each(|run| run.identity.model = "遅".into());
+    let (whole, three) = (file(&runs), file(&runs[..3]).len());
+    for end in [three + 1, three + 20, whole.rfind('遅').unwrap() + 1, whole.len() - 2] {
+        std::fs::write(desk.path("torn"), &whole.as_bytes()[..end]).unwrap();
+        for sides in ["main --candidate torn", "torn --candidate main --report gate.html"] {
+            let ran = desk.infercanary(&format!("gate --format json --baseline {sides}")).await.expect(0);
+            assert!(
+                ran.json()["pairs"] == 3 && ran.stderr.contains("line 4 was cut short"),
+                "{}",
+                ran.stderr
+            );
+        }
+        desk.infercanary("report torn --out report.html").await.expect(0);
+        assert!(desk.read("report.html").contains(">3 runs"));
+    }
 }

@@ -4,15 +4,12 @@ use std::time::Duration;
 
 use infercanary_gate::github::{Commented, Gate, Post, Published, State, Subject};
 
-use crate::support::{
-    github::{ACTIONS, Fault, GitHub, HEAD, PULL, REPOSITORY, TOKEN},
-    process::free_address,
-};
+use crate::support::github::{ACTIONS, Fault, GitHub, HEAD, PULL, REPOSITORY, TOKEN};
 
 pub const NEWER: &str = "2222222222222222222222222222222222222222";
-const CREATE: &str = "issues/create-comment";
-const UPDATE: &str = "issues/update-comment";
-const STATUS: &str = "repos/create-commit-status";
+pub const CREATE: &str = "issues/create-comment";
+pub const UPDATE: &str = "issues/update-comment";
+pub const STATUS: &str = "repos/create-commit-status";
 
 pub fn gate(url: &str, key: Option<&str>) -> Gate {
     let key = key.map(|key| key.parse().unwrap());
@@ -31,7 +28,7 @@ async fn pass(github: &GitHub, sha: &str, markdown: &str) -> Commented {
     publish(github, sha, post(State::Pass, markdown)).await.comment.unwrap().unwrap()
 }
 
-fn fault(operation: &'static str, status: u16, times: usize) -> Fault {
+pub fn fault(operation: &'static str, status: u16, times: usize) -> Fault {
     Fault { operation, status, times, ..Fault::default() }
 }
 
@@ -75,6 +72,20 @@ async fn a_persons_copy_is_left_alone_when_our_author_is_unknown() {
     pass(&github, HEAD, "second").await;
     let forge = github.forge();
     assert_eq!((forge.count(UPDATE), forge.comments.len()), (0, 2));
+}
+
+#[tokio::test]
+async fn no_second_comment_is_made_while_github_cannot_say_whose_token_it_is() {
+    let github = GitHub::start().await;
+    github.forge().author = "a-person".into();
+    pass(&github, HEAD, "first").await;
+    for operation in [STATUS, "users/get-authenticated"] {
+        let headers = vec![("retry-after", "3600".into())];
+        github.forge().faults.push(Fault { headers, ..fault(operation, 429, 1) });
+    }
+    let published = publish(&github, HEAD, post(State::Pass, "second")).await;
+    assert_eq!(github.forge().comments.len(), 1);
+    assert!(published.comment.unwrap().unwrap_err().to_string().contains("rate limit"));
 }
 
 #[tokio::test]
@@ -186,15 +197,7 @@ async fn a_rate_limit_is_waited_out_unless_it_is_long() {
     let github = GitHub::start().await;
     github.forge().faults.push(Fault { headers: vec![("retry-after", "2".into())], ..fault(CREATE, 403, 1) });
     pass(&github, HEAD, "verdict").await;
-    let creates = |github: &GitHub| -> Vec<_> {
-        github
-            .forge()
-            .requests
-            .iter()
-            .filter(|request| request.operation == CREATE)
-            .map(|request| request.at)
-            .collect()
-    };
+    let creates = |github: &GitHub| github.forge().times(CREATE);
     assert!(matches!(creates(&github)[..], [first, second] if second - first >= Duration::from_secs(2)));
 
     let spent = vec![("x-ratelimit-remaining", "0".into()), ("x-ratelimit-reset", "99999999999".into())];
@@ -221,30 +224,6 @@ async fn the_status_and_the_comment_fail_apart() {
         let forge = github.forge();
         assert_eq!((forge.count(operation), forge.comments.len() + forge.statuses.len()), (tries, 1));
     }
-}
-
-#[tokio::test]
-async fn a_dead_github_is_named() {
-    let url = format!("http://{}", free_address());
-    let published =
-        gate(&url, None).publish(&HEAD.parse().unwrap(), Subject::Branch, &post(State::Pass, "")).await;
-    let error = published.status.unwrap_err().to_string();
-    assert!(error.contains(&url) && error.contains("GITHUB_API_URL"), "{error}");
-}
-
-#[tokio::test]
-async fn a_huge_report_keeps_its_verdict_and_its_marker() {
-    let github = GitHub::start().await;
-    let markdown = format!("**Regression.**\n<details>\n\n{}</details>", "| 遅い | 🐢 |\n".repeat(20_000));
-    assert!(markdown.len() > 300_000);
-    for _ in 0..2 {
-        let post = Post { headline: &markdown, ..post(State::Regression, &markdown) };
-        publish(&github, HEAD, post).await.status.unwrap();
-    }
-    let forge = github.forge();
-    let [comment] = &forge.comments[..] else { panic!("{} comments", forge.comments.len()) };
-    assert!(comment.body.len() < 65_536 && comment.body.contains("-->\n**Regression.**\n"));
-    assert!(comment.body.contains("</details>\n\n*The report is cut") && forge.count(UPDATE) == 1);
 }
 
 #[tokio::test]

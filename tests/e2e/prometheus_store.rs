@@ -2,13 +2,17 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use infercanary_gate::prometheus::{Error, HISTORY_ROUNDS, REVISION_ROUNDS, Store};
+use infercanary_gate::{
+    judge::REVISION_ROUNDS,
+    prometheus::{Error, HISTORY_ROUNDS, Store},
+};
 use infercanary_model::{config, figure::Figure, series::to_samples, summary::Summary};
 use serde_json::{Value, json};
 
 use crate::support::{
     gauges::{Gauges, round},
     process::wait_until,
+    programs::Desk,
     prometheus::{Flavour, Options, Prometheus},
 };
 
@@ -133,22 +137,46 @@ async fn a_run_with_absent_or_nan_figures_is_missing_data_until_a_scrape_holds_a
     }
 }
 
-#[tokio::test]
-async fn a_long_history_is_cut_to_the_latest_rounds() {
+/// A Prometheus that has scraped a run of each of these revisions of `main`, numbered from 1. It
+/// misses those that are empty.
+async fn history(revisions: &[(&str, usize)]) -> Prometheus {
     let gauges = Gauges::start().await;
     let interval = Duration::from_millis(50);
     let prometheus =
         Prometheus::start(Options { targets: vec![gauges.address], interval, ..Options::default() }).await;
-    let (old, new) = (HISTORY_ROUNDS as u64 + 2, REVISION_ROUNDS as u64 + 3);
-    let mut run = round("main", "old", "origin", 1).remove(0);
-    for sequence in 1..=old + new {
-        (run.sequence, run.ended) = (sequence, sequence as f64);
-        run.identity.revision = if sequence <= old { "old" } else { "new" }.into();
+    let mut run = round("main", "", "origin", 1).remove(0);
+    let revisions = revisions.iter().flat_map(|&(revision, count)| std::iter::repeat_n(revision, count));
+    for (sequence, revision) in (1..).zip(revisions).filter(|(_, revision)| !revision.is_empty()) {
+        (run.sequence, run.ended, run.identity.revision) = (sequence, sequence as f64, revision.into());
         gauges.show(std::slice::from_ref(&run));
         let query = format!("infercanary_last_run_sequence == {sequence}");
         wait_until("it is scraped", async || prometheus.query(&query).await.pop().ok_or(query.clone())).await;
     }
+    prometheus
+}
+
+/// Whether `gate` says that runs of this revision of `main` are missing.
+async fn misses_runs(prometheus: &Prometheus, revision: &str) -> bool {
+    let sides = format!("--baseline main@old --candidate main@{revision} --prometheus {}", prometheus.url);
+    let verdict = Desk::new("").infercanary(&format!("gate {sides} --format json")).await.expect(3).json();
+    verdict["findings"].as_array().unwrap().iter().any(|finding| finding["kind"] == "missing_runs")
+}
+
+#[tokio::test]
+async fn a_long_history_is_cut_to_the_latest_rounds_and_the_cut_is_no_gap() {
+    let prometheus = history(&[("old", HISTORY_ROUNDS + 2), ("new", REVISION_ROUNDS + 3)]).await;
+    let (old, new) = (HISTORY_ROUNDS as u64 + 2, REVISION_ROUNDS as u64 + 3);
     let runs = store(&prometheus.url, &[]).runs("main", None, DAY).await.unwrap();
     let expected: Vec<_> = (3..=old).chain(old + 4..=old + new).collect();
     assert_eq!(runs.iter().map(|run| run.sequence).collect::<Vec<_>>(), expected);
+    assert!(!misses_runs(&prometheus, "new").await);
+}
+
+#[tokio::test]
+async fn other_previews_between_two_attempts_are_no_gap_but_an_unscraped_run_is() {
+    let attempts = [("whole", 2), ("old", 1), ("holed", 2), ("", 1)];
+    let later = [("others", HISTORY_ROUNDS + 5), ("whole", 1), ("holed", 1)];
+    let prometheus = history(&[&[("old", 1)], &attempts[..], &later].concat()).await;
+    assert!(!misses_runs(&prometheus, "whole").await);
+    assert!(misses_runs(&prometheus, "holed").await);
 }

@@ -1,12 +1,5 @@
 //! The binary's GitHub flags, on its own and under the Action.
 
-use std::time::SystemTime;
-
-use infercanary_model::{
-    builtin::{self, Size},
-    run,
-};
-use infercanary_sim::{Player, Profile};
 use serde_json::{Value, json};
 
 use crate::{
@@ -14,22 +7,17 @@ use crate::{
     github_accept::{REASON, judged},
     support::{
         actions::{Job, MERGE, Step, pull_request},
+        gauges::{file, recent},
         github::{Fault, GitHub, HEAD, PULL},
+        process::free_address,
     },
 };
 
 /// A job whose base checkout has the run files of a baseline and of a much slower candidate.
 fn job(github: &GitHub, event: &Value) -> Job {
-    let (job, now) = (Job::new(github, event), SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64());
+    let job = Job::new(github, event);
     for (name, profile) in [("main", "max-num-seqs: 256"), ("slow", "sim-step-ms: 100")] {
-        let line = |seed| {
-            let mut player = Player::new(Profile::from_yaml(profile).unwrap()).unwrap();
-            let mut run = player.run(&builtin::named(builtin::STEADY, Size::Gentle).unwrap(), seed).summary;
-            (run.origin, run.sequence, run.ended) = (name.into(), seed.into(), now - 100.0 + f64::from(seed));
-            (run.identity.revision, run.identity.deployment) = (name.into(), format!("{name}-{seed}"));
-            run::to_line(&run) + "\n"
-        };
-        job.write(&format!(".infercanary/base/{name} runs"), &(1..=4).map(line).collect::<String>());
+        job.write(&format!(".infercanary/base/{name} runs"), &file(&recent(name, profile)));
     }
     job
 }
@@ -118,6 +106,25 @@ async fn the_action_fails_on_a_regression_until_it_is_accepted() {
 
     let step = script(&job, "run", &inputs).await;
     assert_eq!((step.code, &*step.outputs["accepted"]), (0, "true"), "{step:?}");
+}
+
+#[tokio::test]
+async fn the_action_does_not_pass_on_earlier_runs_when_measuring_fails() {
+    let github = GitHub::start().await;
+    let job = job(&github, &pull_request());
+    job.write(".infercanary/out/runs.jsonl", &file(&recent(HEAD, "max-num-seqs: 256")));
+    let (earlier, dead) = (job.path(".infercanary/out/runs.jsonl"), format!("http://{}", free_address()));
+    let inputs = [("INPUT_COMMAND", "gate"), ("INPUT_BASELINE", "main runs"), ("INPUT_SHA", HEAD)];
+    let step =
+        script(&job, "run", &[&inputs[..], &[("INPUT_CANDIDATE", earlier.to_str().unwrap())]].concat()).await;
+    assert_eq!(step.code, 0, "{step:?}");
+    let step =
+        script(&job, "run", &[&inputs[..], &[("INPUT_URL", &*dead), ("INPUT_ROUNDS", "1")]].concat()).await;
+    assert!(
+        step.code == 3 && step.outputs["headline"].contains("Measuring the candidate broke off"),
+        "{step:?}"
+    );
+    assert_eq!(github.forge().statuses.last().unwrap().state, "failure");
 }
 
 #[tokio::test]

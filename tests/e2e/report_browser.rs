@@ -78,7 +78,7 @@ fn page() -> String {
     let sides = [runs(""), runs("max-num-seqs: 8")];
     let [baseline, candidate] =
         sides.each_ref().map(|runs| runs.iter().map(|run| run.summary.clone()).collect::<Vec<_>>());
-    let side = |runs| Side { label: HOSTILE, revision: None, runs };
+    let side = |runs| Side { label: HOSTILE, runs, ..Side::default() };
     let (baseline, candidate, config) = (side(&baseline), side(&candidate), &Config::default());
     let verdict = judge::judge(&Case { baseline, candidate, history: &[], config, patterns: &[], now: 0.0 });
     report::html(&sides.concat(), Some(&verdict)).unwrap()

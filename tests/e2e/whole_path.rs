@@ -139,6 +139,7 @@ async fn runs_come_back_exactly_and_live_quantiles_are_within_a_bucket() {
 #[tokio::test]
 async fn the_gate_leases_a_preview_and_measures_it_only_until_it_can_decide() {
     let (twin, preview) = (simulator(SERVER), simulator(&format!("{SERVER}sim-slowdown: 3")));
+    let equal = simulator(SERVER);
     let targets = format!(
         "targets:\n  - {{name: main, url: '{}', dedicated: true}}\n  \
          - {{name: preview, url: 'http://127.0.0.1:{{pr}}', dedicated: true, on_demand: true}}",
@@ -151,13 +152,9 @@ async fn the_gate_leases_a_preview_and_measures_it_only_until_it_can_decide() {
     wait_until("the twin has run", has_run).await;
     assert_eq!(preview.stats().prompt_tokens, 0);
 
-    let gate = async |candidate: &str, token: &str| {
-        // The pull request's number is the preview's port here.
-        let flags = format!(
-            "--prometheus {} --exporter {exporter} --pr {} --sha {HEAD}",
-            prometheus.url,
-            preview.address().port()
-        );
+    // The pull request's number is the preview's port here.
+    let lease = async |candidate: &str, token: &str, port: u16| {
+        let flags = format!("--prometheus {} --exporter {exporter} --pr {port} --sha {HEAD}", prometheus.url);
         let mut command = desk.command(
             INFERCANARY,
             &format!("gate --baseline main --candidate {candidate} {flags} --config c.yaml --format json"),
@@ -165,6 +162,7 @@ async fn the_gate_leases_a_preview_and_measures_it_only_until_it_can_decide() {
         command.env("INFERCANARY_CONTROL_TOKEN", token);
         Ran::of(command).await
     };
+    let gate = async |candidate, token| lease(candidate, token, preview.address().port()).await;
     gate("preview", "a-guess").await.refused("the control token is wrong");
     gate("main", "let-me-in").await.refused("no such target with `on_demand: true`");
     let verdict = gate("preview", "let-me-in").await.expect(1).json();
@@ -182,4 +180,10 @@ async fn the_gate_leases_a_preview_and_measures_it_only_until_it_can_decide() {
         4,
         "a second try adds to the first"
     );
+
+    let verdict =
+        lease("preview@flaky --start-timeout 1s", "let-me-in", free_address().port()).await.expect(1).json();
+    assert_eq!(verdict["findings"][0]["kind"], "did_not_start");
+    let verdict = lease("preview@flaky", "let-me-in", equal.address().port()).await.expect(3).json();
+    assert_eq!(verdict["findings"][0]["kind"], "did_not_start", "a second try does not undo a failed start");
 }

@@ -1,6 +1,6 @@
 //! The control endpoint. It is off without a token, and reaches only on-demand targets of the config.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use axum::{
     Json,
@@ -9,6 +9,7 @@ use axum::{
 };
 use infercanary_model::{
     lease::{Lease, Progress},
+    summary::Summary,
     text,
 };
 use infercanary_probe::http;
@@ -61,7 +62,11 @@ pub(super) async fn release(
     body: String,
 ) -> Result<(), Refusal> {
     let (entry, lease) = admit(&app, &name, &headers, &body)?;
-    entry.desk.release(&lease.holder);
+    if entry.desk.release(&lease.holder) && lease.did_not_start {
+        let (plan, revision) = (&entry.plan, text::one_line(&lease.revision, MOST_REVISION_CHARS));
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+        entry.publish(Summary::failed_start(&plan.target, &plan.patterns[0], &revision, 0, now));
+    }
     Ok(())
 }
 

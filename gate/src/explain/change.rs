@@ -104,7 +104,7 @@ impl<'a> Change<'a> {
     }
 
     pub(super) fn gpu(&self) -> Option<String> {
-        let shift = self.shift(|run| run.figures.get(Figure::MeanGpu))?;
+        let shift = self.figure(Figure::MeanGpu)?;
         Some(if shift.rise().abs() < 0.05 {
             "the GPU is no busier".into()
         } else {

@@ -1,11 +1,8 @@
 //! What one side's runs show, as medians over the runs.
 
-use infercanary_model::{
-    figure::Figure,
-    summary::{ShapeSummary, Summary},
-};
+use infercanary_model::{figure::Figure, summary::Summary};
 
-use crate::matrix::spread::Spread;
+use crate::statistics::median;
 
 /// Admission stops when the next prompt does not fit, which is well before every block is taken.
 const KV_FULL: f64 = 0.9;
@@ -20,7 +17,7 @@ impl Evidence<'_> {
     pub(super) fn median(self, value: impl Fn(&Summary) -> Option<f64>) -> Option<f64> {
         let values: Vec<_> =
             self.0.iter().filter_map(|run| value(run)).filter(|value| value.is_finite()).collect();
-        (values.len() * 2 >= self.0.len()).then(|| Spread::of(values)).flatten().map(|spread| spread.median)
+        (values.len() * 2 >= self.0.len()).then(|| median(values)).flatten()
     }
 
     pub(super) fn figure(self, figure: Figure) -> Option<f64> {
@@ -61,18 +58,6 @@ impl Evidence<'_> {
 /// The mean number of requests in prefill, by Little's law.
 fn in_prefill(run: &Summary) -> Option<f64> {
     Some(prefill_time(run)? * run.figures.get(Figure::Throughput)?)
-}
-
-/// A count over all shapes of a run.
-pub(super) fn sum(run: &Summary, count: fn(&ShapeSummary) -> u64) -> f64 {
-    run.shapes.values().map(|shape| count(shape) as f64).sum()
-}
-
-/// The share of prompt tokens that came from the prefix cache: by the replies, else by the server's counters.
-pub(super) fn hit_ratio(run: &Summary) -> Option<f64> {
-    let told = run.shapes.values().filter_map(|shape| shape.cached_tokens).reduce(u64::saturating_add);
-    let by_replies = told.map(|cached| cached as f64 / sum(run, |shape| shape.prompt_tokens));
-    by_replies.or(run.figures.get(Figure::CacheHits).filter(|_| !run.shared_the_server()))
 }
 
 /// The part of the mean TTFT that the server's own clock does not see. It needs both to time the same requests.

@@ -10,10 +10,13 @@ use infercanary_model::{
 use super::{
     Cause, Explanation,
     change::{Change, Shift, count},
-    evidence::{failed, hit_ratio, outside, prefill_time, sum},
+    evidence::{failed, outside, prefill_time},
     limits,
 };
-use crate::matrix::notes::{error_reasons, slow_replica};
+use crate::{
+    matrix::notes::{error_reasons, slow_replica},
+    tokens::{hit_ratio, sum},
+};
 
 pub(super) fn errors(change: &Change<'_>) -> Option<Explanation> {
     let (failed, delivery) = (change.shift(failed)?, change.shift(|run| run.delivery)?);

@@ -10,9 +10,9 @@ use infercanary_model::{
 use super::{
     Cause, Explanation,
     change::Change,
-    evidence::{prefill_time, step_time, sum},
+    evidence::{prefill_time, step_time},
 };
-use crate::matrix::group::name;
+use crate::{matrix::group::name, tokens::sum};
 
 /// No step of prefill is this many times as long as the prefill of the longest prompts.
 const PAUSE: f64 = 6.0;

@@ -11,11 +11,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
-use super::{Error, Repository};
-use crate::retry::{self, Reply, retry};
+use super::{Error, Repository, TIMEOUT};
+use crate::{
+    reply::{self, Reply},
+    retry::retry,
+};
 
-/// GitHub itself ends a request after ten seconds.
-const TIME_LIMIT: Duration = Duration::from_secs(15);
 /// What GitHub asks for after a rate limit that names no time.
 const RATE_LIMIT_PAUSE: Duration = Duration::from_secs(60);
 const MOST_PAGES: usize = 100;
@@ -25,6 +26,7 @@ pub(super) struct Api {
     repository: Repository,
     authorization: HeaderValue,
     client: reqwest::Client,
+    pub timeout: Duration,
 }
 
 impl Api {
@@ -34,7 +36,13 @@ impl Api {
         let mut authorization = header.ok_or(Error::Token)?;
         authorization.set_sensitive(true);
         let client = infercanary_probe::http::client(&Http::default(), &address.url())?;
-        Ok(Self { address: address.clone(), repository: repository.clone(), authorization, client })
+        Ok(Self {
+            address: address.clone(),
+            repository: repository.clone(),
+            authorization,
+            client,
+            timeout: TIMEOUT,
+        })
     }
 
     /// The URL of the token's user.
@@ -89,7 +97,7 @@ impl Api {
             request = request.json(body);
         }
         let unreachable = |cause| Error::Unreachable { url: self.address.to_string(), cause };
-        let reply = Reply::to(request, TIME_LIMIT).await.map_err(unreachable)?;
+        let reply = Reply::to(request, self.timeout).await.map_err(unreachable)?;
         if reply.status.is_success() {
             return Ok(reply);
         }
@@ -121,7 +129,7 @@ fn rate_limit(reply: &Reply, message: &str) -> Option<Duration> {
     let spent = reply.header("x-ratelimit-remaining") == Some("0");
     let reset = reply.header("x-ratelimit-reset").filter(|_| spent).and_then(|second| second.parse().ok());
     let limited = too_many || spent || message.contains("rate limit");
-    reply.retry_after().or(reset.map(retry::until)).or(limited.then_some(RATE_LIMIT_PAUSE))
+    reply.retry_after().or(reset.map(reply::until)).or(limited.then_some(RATE_LIMIT_PAUSE))
 }
 
 fn next_page(current: &Url, links: &str) -> Option<Url> {

@@ -60,10 +60,12 @@ impl Gate {
         self.api.list(&format!("issues/{pull}/comments")).await
     }
 
-    /// A marker counts only at the very start, so a quotation of it is none.
-    fn marker(&self, comment: &Comment) -> Option<Marker> {
-        let rest = comment.body.strip_prefix(&format!("<!-- {} ", self.context))?;
-        Some(serde_json::from_str(rest.split_once("-->")?.0).unwrap_or_default())
+    /// The comments with our marker. It counts only at the very start, so a quotation of it is none.
+    fn marked<'a>(&self, comments: &'a [Comment]) -> impl Iterator<Item = (&'a Comment, Marker)> {
+        comments.iter().filter_map(|comment| {
+            let rest = comment.body.strip_prefix(&format!("<!-- {} ", self.context))?;
+            Some((comment, serde_json::from_str(rest.split_once("-->")?.0).unwrap_or_default()))
+        })
     }
 
     /// The oldest comment with our marker by our author.
@@ -72,12 +74,12 @@ impl Gate {
         comments: &'a [Comment],
         author: Option<&User>,
     ) -> Option<(&'a Comment, Marker)> {
-        let marked = || comments.iter().filter_map(|comment| Some((comment, self.marker(comment)?)));
         let by = |is_ours: &dyn Fn(&User) -> bool| {
-            marked().find(|(comment, _)| comment.user.as_ref().is_none_or(is_ours))
+            self.marked(comments).find(|(comment, _)| comment.user.as_ref().is_none_or(is_ours))
         };
         match author {
-            Some(author) => marked()
+            Some(author) => self
+                .marked(comments)
                 .find(|(comment, _)| comment.user.as_ref().is_some_and(|user| user.login == author.login)),
             // A token that belongs to no user is an App's, and most likely that of GitHub Actions.
             None => by(&|user| user.login == "github-actions[bot]").or_else(|| by(&User::is_bot)),
@@ -147,8 +149,7 @@ impl Gate {
         &self,
         comments: &'a [Comment],
     ) -> impl Iterator<Item = (&'a Comment, Marker)> {
-        let marked = comments.iter().filter_map(|comment| Some((comment, self.marker(comment)?)));
-        marked.filter(|(_, marker)| marker.started == self.started)
+        self.marked(comments).filter(|(_, marker)| marker.started == self.started)
     }
 
     /// A write that timed out can land after the look that preceded its retry.

@@ -7,6 +7,8 @@ mod error;
 mod names;
 mod post;
 
+use std::time::Duration;
+
 use infercanary_model::config::Address;
 use reqwest::Method;
 use serde::Deserialize;
@@ -20,7 +22,10 @@ pub use self::{
     names::{Commit, Key, Repository},
     post::{Post, State},
 };
-use crate::retry::retry;
+use crate::retry::{Transient, retry};
+
+/// How long a request may take by default. GitHub itself ends one after ten seconds.
+pub const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// What a measured commit belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,6 +107,12 @@ impl Gate {
         })
     }
 
+    /// Gives each request this long, in place of [`TIMEOUT`].
+    pub fn with_timeout(mut self, timeout: Duration) -> Self {
+        self.api.timeout = timeout;
+        self
+    }
+
     /// Sets the commit's status and writes the pull request's comment.
     pub async fn publish(&self, commit: &Commit, subject: Subject, post: &Post<'_>) -> Published {
         let accepted =
@@ -115,14 +126,21 @@ impl Gate {
         let Subject::PullRequest(pull) = subject else {
             return Published { status, comment: None, accepted };
         };
-        // A status names its creator for every kind of token; `/user` answers only for a person's.
-        let author = match creator {
-            Some(creator) => Some(creator),
-            None => self.api.get(self.api.user()).await.ok(),
-        };
-        let comment =
-            self.comment(pull, commit, &post.comment(commit, accepted.as_ref()), author.as_ref()).await;
-        Published { status, comment: Some(comment), accepted }
+        let text = post.comment(commit, accepted.as_ref());
+        let comment = async { self.comment(pull, commit, &text, self.author(creator).await?.as_ref()).await };
+        Published { status, comment: Some(comment.await), accepted }
+    }
+
+    /// Whose token it is. A status names its creator for every kind; `/user` answers only for a person's.
+    async fn author(&self, creator: Option<User>) -> Result<Option<User>, Error> {
+        if creator.is_some() {
+            return Ok(creator);
+        }
+        match self.api.get(self.api.user()).await {
+            // It may be a person's all the same, whose comment would then be overlooked and written twice.
+            Err(error) if error.pause().is_some() => Err(error),
+            user => Ok(user.ok()),
+        }
     }
 
     /// Measuring an accepted commit again does not undo its acceptance. In doubt there is none.

@@ -64,7 +64,7 @@ impl<'de> serde::Deserialize<'de> for Commit {
 
 impl Commit {
     /// Enough digits that nobody can make another commit which begins with them.
-    pub(super) const SHORT: usize = 12;
+    const SHORT: usize = 12;
 
     pub(super) fn short(&self) -> &str {
         self.0.get(..Self::SHORT).unwrap_or(&self.0)

@@ -6,12 +6,9 @@ use super::{
     Commit,
     accept::{self, Acceptance},
 };
+use crate::verdict::Decision;
 
-/// GitHub refuses 65,536 characters. Counting bytes is safe however it counts, and this leaves
-/// room for the marker and a later acceptance.
-const COMMENT_BYTES: usize = 62_000;
-/// A job summary holds 1 MiB.
-const SUMMARY_BYTES: usize = 1_000_000;
+/// GitHub refuses a longer description of a commit status.
 const DESCRIPTION_CHARS: usize = 140;
 /// How the line that says how to accept a verdict begins.
 pub(super) const HINT: &str = "<sub>Is this intended?";
@@ -27,6 +24,16 @@ pub enum State {
     Inconclusive,
     /// The command could not judge.
     Error,
+}
+
+impl From<Decision> for State {
+    fn from(decision: Decision) -> Self {
+        match decision {
+            Decision::Pass => Self::Pass,
+            Decision::Regression => Self::Regression,
+            Decision::Inconclusive => Self::Inconclusive,
+        }
+    }
 }
 
 impl State {
@@ -48,7 +55,7 @@ pub struct Post<'a> {
     pub state: State,
     /// One line of plain text, for the status.
     pub headline: &'a str,
-    /// The report, with the verdict first.
+    /// The report, as [`render`](crate::render) writes it to fit a comment.
     pub markdown: &'a str,
     /// A regression or an inconclusive result is shown but does not block.
     pub report_only: bool,
@@ -76,62 +83,23 @@ impl Post<'_> {
 
     /// The text for a job summary.
     pub fn summary(&self, accepted: Option<&Acceptance>) -> String {
-        self.report(accepted, SUMMARY_BYTES)
+        let notice = match accepted {
+            Some(acceptance) => acceptance.notice(),
+            None if self.report_only && self.is_against() => "> Report only: this does not block.\n\n".into(),
+            None => String::new(),
+        };
+        format!("{notice}{}\n", self.markdown.trim_end())
     }
 
     /// The text for a comment, after its marker.
     pub(super) fn comment(&self, commit: &Commit, accepted: Option<&Acceptance>) -> String {
-        let mut text = self.report(accepted, COMMENT_BYTES);
+        let mut text = self.summary(accepted);
         text += &format!("\n<sub>infercanary measured commit {}.</sub>\n", commit.short());
         if self.needs_acceptance() && accepted.is_none() {
             text += &format!("{HINT} Someone with write access can {}.</sub>\n", accept::steps(commit));
         }
         text
     }
-
-    fn report(&self, accepted: Option<&Acceptance>, bytes: usize) -> String {
-        let notice = match accepted {
-            Some(acceptance) => acceptance.notice(),
-            None if self.report_only && self.is_against() => "> Report only: this does not block.\n\n".into(),
-            None => String::new(),
-        };
-        if self.markdown.len() <= bytes {
-            return format!("{notice}{}\n", self.markdown.trim_end());
-        }
-        let (kept, verdict) = (cut(self.markdown, bytes), self.state.name());
-        format!("{notice}{kept}\n*The report is cut here for its length. Its verdict: {verdict}.*\n")
-    }
-}
-
-/// The start of some Markdown in `bytes` at most, with what was open at the cut closed again.
-fn cut(markdown: &str, bytes: usize) -> String {
-    const END_OF_FOLD: &str = "\n</details>\n";
-    let (mut kept, mut folds, mut fence) = (String::new(), 0_usize, None::<&str>);
-    for line in markdown.lines() {
-        let room =
-            bytes.saturating_sub(kept.len() + folds * END_OF_FOLD.len() + fence.map_or(0, str::len) + 2);
-        if line.len() > room {
-            // Half a table row helps nobody, but a line that is most of the report is better cut than lost.
-            if room > bytes / 2 {
-                kept.extend(line.char_indices().take_while(|(at, _)| at + 4 <= room).map(|(_, c)| c));
-                kept.push('\n');
-            }
-            break;
-        }
-        let ticks = &line[..line.len() - line.trim_start_matches('`').len()];
-        match fence {
-            Some(open) if ticks.len() >= open.len() && line.trim_end() == ticks => fence = None,
-            Some(_) => {}
-            None if ticks.len() >= 3 => fence = Some(ticks),
-            None => {
-                folds = (folds + line.matches("<details").count())
-                    .saturating_sub(line.matches("</details>").count())
-            }
-        }
-        kept.extend([line, "\n"]);
-    }
-    kept.extend(fence.into_iter().flat_map(|fence| [fence, "\n"]));
-    kept + &END_OF_FOLD.repeat(folds)
 }
 
 /// Text that a commit status takes: one short line, without four-byte characters.
@@ -146,23 +114,6 @@ pub(super) fn description(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_cut_closes_the_code_and_the_fold_that_it_falls_in() {
-        let markdown =
-            format!("Top\n<details>\n\n````\n```\n<details>\n{}````\n</details>", "log\n".repeat(99));
-        let kept = cut(&markdown, 100);
-        assert!(kept.len() <= 100 && kept.starts_with("Top\n"), "{kept}");
-        assert!(kept.ends_with("log\n````\n\n</details>\n"), "{kept}");
-    }
-
-    #[test]
-    fn one_long_line_is_cut_between_characters() {
-        for bytes in 100..104 {
-            let kept = cut(&"🐤".repeat(99), bytes);
-            assert!((90..=bytes).contains(&kept.len()), "{kept}");
-        }
-    }
 
     #[test]
     fn a_description_is_one_short_line() {

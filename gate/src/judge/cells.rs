@@ -7,10 +7,8 @@ use infercanary_model::{
     summary::Summary,
 };
 
-use super::{
-    pairs::Paired,
-    statistics::{median, share},
-};
+use super::pairs::Paired;
+use crate::statistics::{median, share};
 
 /// What timers and the network stack add to a typical request on a busy client, in seconds.
 const JITTER: f64 = 0.002;
@@ -44,6 +42,12 @@ impl<'a> Key<'a> {
         }
     }
 
+    /// Its name in a sentence about its pattern.
+    pub(super) fn title(self) -> String {
+        let shape = self.shape().map(|shape| format!(" for {shape}")).unwrap_or_default();
+        self.measure().title() + &shape
+    }
+
     /// Whether it is a typical latency. The longest gap is already the worst of many.
     pub(super) fn is_median(self) -> bool {
         matches!(self, Self::Latency(_, metric, Percentile::P50) if metric != Metric::LongestGap)
@@ -60,7 +64,7 @@ impl<'a> Key<'a> {
             Self::DeliveryOfSent => share(run.outcomes.ok, run.offered.saturating_sub(run.outcomes.dropped)),
             Self::Latency(shape, metric, percentile) => run.shapes.get(shape)?.metric(metric).get(percentile),
         };
-        value.filter(|value| (0.0..1e9).contains(value))
+        value.filter(is_sane)
     }
 
     /// How much worse `after` is than `before`, as a natural logarithm.
@@ -69,9 +73,17 @@ impl<'a> Key<'a> {
         if matches!(self, Self::Latency(..)) { rise } else { -rise }
     }
 
+    /// Its value in a candidate's run. A shape of which nothing was served stands at the timeout,
+    /// because leaving the run out would reward it.
+    pub(super) fn value_or_timeout(self, run: &Summary) -> Option<f64> {
+        let shape = self.shape().and_then(|shape| run.shapes.get(shape));
+        let unserved = shape.is_some_and(|shape| shape.e2e.count > 0 && shape.served_e2e.count == 0);
+        self.value(run).or(unserved.then_some(run.timeout).filter(is_sane))
+    }
+
     /// Whether `value` lands on unserved requests in this run.
     pub(super) fn at_timeout(self, value: f64, run: &Summary) -> bool {
-        matches!(self, Self::Latency(_, metric, _) if metric.counts_unserved() && value >= run.timeout)
+        matches!(self, Self::Latency(..)) && value >= run.timeout
     }
 
     /// The difference, in seconds, that the client's own timing could make in a run like this one.
@@ -96,6 +108,10 @@ impl<'a> Key<'a> {
         let tokens = share(shape.output_tokens, shape.served_e2e.count).unwrap_or(1.0);
         if metric == Metric::Tpot { error / (tokens - 1.0).max(1.0) } else { error }
     }
+}
+
+fn is_sane(value: &f64) -> bool {
+    (0.0..1e9).contains(value)
 }
 
 /// The share of observations above a percentile.

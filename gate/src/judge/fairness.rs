@@ -11,12 +11,13 @@ use super::{
     FEWEST_PAIRS,
     cells::{self, Key},
     pairs::{Pair, Paired},
-    statistics::share,
 };
-use crate::verdict::{Effect, Finding, Kind};
+use crate::{
+    statistics::share,
+    tokens::{TEMPLATE_TOKENS, hit_ratio, sum},
+    verdict::{Effect, Finding, Kind},
+};
 
-/// A chat template's tokens are cached unasked.
-const TEMPLATE_TOKENS: f64 = 64.0;
 /// A smaller share of prompt tokens from the cache moves no latency past its tolerance.
 const HARMLESS_HITS: f64 = 0.05;
 
@@ -31,7 +32,6 @@ pub(super) fn findings(paired: &Paired<'_>, keys: &[Key<'_>]) -> Vec<Finding> {
     let found = [
         collapsed(paired),
         erratic(paired),
-        dead_but_unpaired(paired),
         dead_baseline(paired),
         busy_baseline(paired),
         less_work(paired),
@@ -82,22 +82,13 @@ fn erratic(paired: &Paired<'_>) -> Option<Finding> {
             || (lost >= 5 && delivery.is_some_and(|(before, after)| after < 0.7 * before))
     };
     let (ruined, pairs) = (paired.pairs.iter().filter(is_ruined).count(), paired.pairs.len());
-    (ruined * RUINED_AMONG > pairs ).then(|| {
+    (ruined * RUINED_AMONG > pairs).then(|| {
         let message = format!(
             "{ruined} of {pairs} candidate runs took three times as long as their partners or served far less. \
              A pass allows one such run in {RUINED_AMONG}."
         );
         Finding::new(Kind::Erratic, Effect::NeedsPairs, message)
     })
-}
-
-fn dead_but_unpaired(paired: &Paired<'_>) -> Option<Finding> {
-    let run = paired.unpaired.iter().find(|run| is_dead(run))?;
-    let message = format!(
-        "a candidate run without a partner served only {} of {} requests. Measure the baseline under seed {} too.",
-        run.outcomes.ok, run.offered, run.seed
-    );
-    Some(Finding::new(Kind::Collapsed, Effect::NeedsPairs, message))
 }
 
 fn dead_baseline(paired: &Paired<'_>) -> Option<Finding> {
@@ -162,17 +153,11 @@ fn less_work(paired: &Paired<'_>) -> Option<Finding> {
 fn unasked_hits(runs: &[&Summary]) -> Option<(f64, f64)> {
     let (mut unasked, mut prompts, mut requests) = (0.0, 0.0, 0.0);
     for run in runs {
-        let sum = |count: fn(&ShapeSummary) -> u64| {
-            run.shapes.values().map(|shape| count(shape) as f64).sum::<f64>()
-        };
-        let prompt = sum(|shape| shape.prompt_tokens);
-        let told = run.shapes.values().any(|shape| shape.cached_tokens.is_some());
-        let by_replies = told.then(|| sum(|shape| shape.cached_tokens.unwrap_or(0)));
-        let by_server = run.figures.get(Figure::CacheHits).filter(|_| !run.shared_the_server());
-        let Some(cached) = by_replies.or(by_server.map(|ratio| ratio * prompt)) else { continue };
-        unasked += (cached - sum(|shape| shape.repeated_tokens)).max(0.0);
+        let Some(ratio) = hit_ratio(run) else { continue };
+        let prompt = sum(run, |shape| shape.prompt_tokens);
+        unasked += (ratio * prompt - sum(run, |shape| shape.repeated_tokens)).max(0.0);
         prompts += prompt;
-        requests += sum(|shape| shape.served_e2e.count);
+        requests += sum(run, |shape| shape.served_e2e.count);
     }
     (prompts > 0.0).then(|| (unasked / prompts, f64::min(TEMPLATE_TOKENS * requests / prompts, 0.75)))
 }
@@ -209,8 +194,7 @@ fn missing_figures(paired: &Paired<'_>, keys: &[Key<'_>]) -> Option<Finding> {
         keys.iter().find_map(|key| Some((key, paired.pairs.iter().find_map(|pair| lacks(*key, pair))?)));
     let message = match first {
         Some((key, side)) => {
-            let shape = key.shape().map(|shape| format!(" for {shape}")).unwrap_or_default();
-            format!("a {side} run has no {}{shape}, and missing data is never a pass.", key.measure().title())
+            format!("a {side} run has no {}, and missing data is never a pass.", key.title())
         }
         None if paired.count > 0 && keys.iter().all(|key| key.shape().is_none()) => {
             "the baseline's runs have too few requests for any latency. Send at least 2 of a shape.".into()

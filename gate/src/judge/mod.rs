@@ -12,10 +12,12 @@ mod provenance;
 mod rule;
 mod runs;
 mod spread;
-mod statistics;
+mod stopping;
+mod unpaired;
 
 use infercanary_model::{cell::Measure, config::Config, summary::Summary};
 
+pub use self::stopping::{pairs_to_go, stopped};
 use self::{pairs::Paired, runs::Evidence, spread::Noise};
 use crate::{
     explain::{self, Explanation},
@@ -24,9 +26,11 @@ use crate::{
 
 /// A pattern needs this many pairs for a verdict.
 pub const FEWEST_PAIRS: usize = 3;
+/// A source may leave out the rounds of a revision before its last so many: as many as a gate may measure.
+pub const REVISION_ROUNDS: usize = 100;
 
 /// One side of a comparison.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Side<'a> {
     /// The user's name for it: a file, a target or a profile.
     pub label: &'a str,
@@ -34,6 +38,8 @@ pub struct Side<'a> {
     pub revision: Option<&'a str>,
     /// All that its source has, in any order and possibly twice.
     pub runs: &'a [Summary],
+    /// Why those are not all of its runs, in sentences. It bars a pass.
+    pub missing: Option<&'a str>,
 }
 
 /// All that a verdict depends on.
@@ -65,13 +71,15 @@ pub fn judge(case: &Case<'_>) -> Verdict {
         let keys = cells::gated(paired);
         let unfair = fairness::findings(paired, &keys);
         // A server that fails most requests is idle for the rest, so its figures are no yardstick.
-        if unfair.iter().all(|finding| finding.kind != Kind::DeadBaseline) {
-            let (tolerances, fair) = (&case.config.gate.tolerances, unfair.is_empty());
-            judged.extend(
-                keys.into_iter().filter_map(|key| rule::judge(paired, key, &noise, tolerances, fair)),
-            );
-        }
+        let keys =
+            if unfair.iter().any(|finding| finding.kind == Kind::DeadBaseline) { Vec::new() } else { keys };
+        let dead = unpaired::dead(paired);
+        let (tolerances, fair) = (&case.config.gate.tolerances, unfair.is_empty() && dead.is_none());
+        let cells: Vec<_> =
+            keys.into_iter().filter_map(|key| rule::judge(paired, key, &noise, tolerances, fair)).collect();
         findings.extend(unfair);
+        findings.extend(dead.or_else(|| cells.iter().find_map(|cell| cell.unpaired.clone())));
+        judged.extend(cells);
         findings.extend(objectives::missed(paired, &case.config.objectives));
     }
     judged.sort_by(|a, b| a.cell.status.cmp(&b.cell.status).then(b.severity.total_cmp(&a.severity)));

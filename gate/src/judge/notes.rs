@@ -47,7 +47,6 @@ fn listed<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
 /// Remarks that decide nothing.
 pub(super) fn notes(evidence: &Evidence<'_>, patterns: &[Paired<'_>]) -> Vec<String> {
     let Evidence { baseline, candidate, .. } = evidence;
-    let pairs = || patterns.iter().flat_map(|paired| &paired.pairs);
     let named = |test: fn(&Summary) -> bool| {
         let has = |paired: &&Paired<'_>| paired.pairs.iter().any(|pair| test(pair.candidate));
         listed(patterns.iter().filter(has).map(|paired| paired.pattern))
@@ -56,12 +55,10 @@ pub(super) fn notes(evidence: &Evidence<'_>, patterns: &[Paired<'_>]) -> Vec<Str
     let counted = |count: usize, what: &str| (count > 0).then(|| format!("Not judged: {count} of {what}."));
     let unusable = |side: &Runs<'_>| side.own.iter().filter(|run| !runs::usable(run)).count();
     let stale = if evidence.only_unchanged_process { 0 } else { evidence.unchanged_process.len() };
-    let itself = pairs().any(|pair| pair.baseline == pair.candidate);
     let same_process =
         identities.is_some_and(|(a, b)| !a.deployment.is_empty() && a.deployment == b.deployment);
     [
-        itself.then(|| "Both sides hold the very same runs, so this says nothing about a change.".into()),
-        (same_process && !itself).then(|| "Both sides are one server process.".into()),
+        same_process.then(|| "Both sides are one server process.".into()),
         identities.filter(|(a, b)| a.model != b.model).map(|(a, b)| {
             format!("The candidate serves another model: {} in place of {}.", b.model, a.model)
         }),

@@ -10,9 +10,12 @@ use super::{
     FEWEST_PAIRS,
     cells::{self, Key},
     pairs::Paired,
-    statistics::{median, most},
 };
-use crate::verdict::{Effect, Finding, Kind};
+use crate::{
+    matrix::spread::CENSORED,
+    statistics::{median, most},
+    verdict::{Effect, Finding, Kind},
+};
 
 /// The objectives that the candidate misses in one pattern.
 pub(super) fn missed(paired: &Paired<'_>, objectives: &[Objective]) -> Vec<Finding> {
@@ -41,7 +44,7 @@ fn miss(paired: &Paired<'_>, key: Key<'_>, objective: &Objective) -> Option<Find
     let count = values.iter().filter(|value| misses(value)).count();
     let before = median(paired.partners().filter_map(|run| key.value(run))).filter(misses);
     let show = |value: f64| match objective.under {
-        Some(_) if key.at_timeout(value, paired.pairs[0].candidate) => "at least the timeout".into(),
+        Some(_) if key.at_timeout(value, paired.pairs[0].candidate) => CENSORED.into(),
         Some(_) => seconds(value),
         None => percent(value),
     };

@@ -1,11 +1,14 @@
 //! Whether the runs are all there, and are of what they claim to be.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use infercanary_model::summary::{Invalid, Summary};
 
 use super::{
-    Case, FEWEST_PAIRS,
+    Case, FEWEST_PAIRS, REVISION_ROUNDS,
     pairs::Paired,
     runs::{self, Evidence, Runs},
 };
@@ -15,7 +18,11 @@ use crate::verdict::{Effect, Finding, Kind};
 pub(super) fn findings(case: &Case<'_>, evidence: &Evidence<'_>, patterns: &[Paired<'_>]) -> Vec<Finding> {
     let Evidence { baseline, candidate, .. } = evidence;
     let short: Vec<_> = patterns.iter().filter(|paired| paired.count < FEWEST_PAIRS).collect();
+    let missing = |why: Option<&str>| Some(Finding::new(Kind::MissingRuns, Effect::NeedsPairs, why?));
     let mut findings: Vec<_> = [
+        missing(case.baseline.missing),
+        missing(case.candidate.missing),
+        same_runs(baseline, candidate),
         unchanged_process(evidence),
         several_targets("baseline", baseline),
         several_targets("candidate", candidate),
@@ -28,7 +35,11 @@ pub(super) fn findings(case: &Case<'_>, evidence: &Evidence<'_>, patterns: &[Pai
     .into_iter()
     .flatten()
     .collect();
-    if patterns.is_empty() || !short.is_empty() {
+    // A side that says why it has no runs is not helped by the advice to measure some.
+    let explained = [(case.baseline, baseline), (case.candidate, candidate)]
+        .iter()
+        .any(|(side, runs)| side.missing.is_some() && runs.own.is_empty());
+    if (patterns.is_empty() || !short.is_empty()) && !explained {
         findings.push(Finding::new(Kind::TooFewPairs, Effect::NeedsPairs, too_few_pairs(evidence, &short)));
     }
     findings
@@ -36,6 +47,18 @@ pub(super) fn findings(case: &Case<'_>, evidence: &Evidence<'_>, patterns: &[Pai
 
 fn bar(kind: Kind, message: String) -> Option<Finding> {
     Some(Finding::new(kind, Effect::BarsPass, message))
+}
+
+fn same_runs(baseline: &Runs<'_>, candidate: &Runs<'_>) -> Option<Finding> {
+    let before: HashMap<_, _> = baseline.own.iter().map(|run| (runs::id(run), run)).collect();
+    let shared = candidate.own.iter().filter(|run| before.get(&runs::id(run)) == Some(run)).count();
+    (shared > 0).then_some(())?;
+    let message = format!(
+        "The baseline and the candidate hold the same runs ({shared} of the candidate's {}), which say nothing \
+         about a change. Give each side its own file or target, or pick its runs with @REVISION.",
+        candidate.own.len()
+    );
+    bar(Kind::SameRuns, message)
 }
 
 fn unchanged_process(evidence: &Evidence<'_>) -> Option<Finding> {
@@ -67,13 +90,7 @@ fn refused_baseline(case: &Case<'_>, evidence: &Evidence<'_>, paired: &Paired<'_
     let (usable, latest) =
         (of(&evidence.baseline.usable, pattern), of(&evidence.candidate.usable, pattern).pop());
     if let (Some(run), true) = (of(&evidence.other_gpu, pattern).pop(), usable.is_empty()) {
-        let gpu = evidence
-            .candidate
-            .usable
-            .iter()
-            .rev()
-            .map(|run| &run.identity.gpu)
-            .find(|gpu| !gpu.is_empty())?;
+        let gpu = evidence.gpu?;
         let message = format!(
             "The baseline ran on {} and the candidate on {gpu}, so they cannot be compared. Measure the \
              baseline on the candidate's GPU.",
@@ -104,10 +121,15 @@ fn missing_runs(candidate: &Runs<'_>) -> Option<Finding> {
     }
     let is_own = |run: &&Summary| run.identity.revision == candidate.revision;
     series.into_iter().find_map(|((.., pattern), mut runs)| {
-        candidate.own.iter().find(|run| run.pattern == *pattern)?;
+        let own: Vec<_> = candidate.own.iter().filter(|run| run.pattern == *pattern).collect();
+        let oldest = runs::id(own.first()?);
+        // The newest of as many rounds as a source reads may still be arriving.
+        let is_cut = |run: &Summary| own.len() + 1 >= REVISION_ROUNDS && runs::id(run) == oldest;
         runs.sort_by_key(|run| run.sequence);
         // A run that is missing next to one of ours may be ours too.
-        let gap = runs.windows(2).find(|two| two.iter().any(is_own) && two[1].sequence - two[0].sequence > 1)?;
+        let gap = runs.windows(2).find(|two| {
+            two.iter().any(is_own) && two[1].sequence - two[0].sequence > 1 && !is_cut(two[1])
+        })?;
         let message = format!(
             "{pattern}: the candidate's runs skip from number {} to {}, and the missing ones might be the bad \
              ones. Check the exporter's scrapes or the run file, and measure a new commit.",

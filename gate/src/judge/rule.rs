@@ -10,9 +10,12 @@ use super::{
     cells::Key,
     pairs::Paired,
     spread::{LUCK_SPREADS, Noise, Spread},
-    statistics::{median, most},
+    unpaired,
 };
-use crate::verdict::{Cell, Status};
+use crate::{
+    statistics::{median, most},
+    verdict::{Cell, Finding, Status},
+};
 
 /// Without history, doubt about the spread never excuses a median that is this much worse (65%).
 const PLAINLY_WORSE_MEDIAN: f64 = 0.5;
@@ -28,6 +31,8 @@ pub(super) struct Judged {
     pub cell: Cell,
     /// Orders cells of one status.
     pub severity: f64,
+    /// A run without a partner is far worse in it.
+    pub unpaired: Option<Finding>,
     /// The further pairs after which it would be clear, if its change stayed as it is.
     until_clear: Option<usize>,
     /// The same for a regression.
@@ -111,6 +116,11 @@ impl Thresholds {
         (spreads * self.spread.at_most).hypot(self.spread.luck).min(self.ceiling).max(self.tolerance)
     }
 
+    /// The change that one run alone may show.
+    fn for_one_run(&self) -> f64 {
+        self.bar(FEWEST_PAIRS).max(self.limit) + self.spread.today
+    }
+
     /// The largest true change that fits what was seen.
     fn at_worst(&self, change: f64, pairs: usize) -> f64 {
         change + (self.spread.today / (pairs as f64).sqrt()).hypot(self.spread.luck / LUCK_SPREADS)
@@ -130,7 +140,8 @@ pub(super) fn judge(
     fair: bool,
 ) -> Option<Judged> {
     let like = paired.partners().last()?;
-    let both = || paired.pairs.iter().map(|pair| (key.value(pair.baseline), key.value(pair.candidate)));
+    let both =
+        || paired.pairs.iter().map(|pair| (key.value(pair.baseline), key.value_or_timeout(pair.candidate)));
     let values: Vec<_> = both().filter_map(|(before, after)| before.zip(after)).collect();
     let before = median(paired.partners().filter_map(|run| key.value(run)));
     let after = median(values.iter().map(|(_, after)| *after));
@@ -175,6 +186,8 @@ pub(super) fn judge(
     Some(Judged {
         severity: change.abs()
             / if status == Status::Worse { bar.max(f64::EPSILON) } else { limit.max(f64::EPSILON) },
+        unpaired: unpaired::far_worse(paired, key, thresholds.for_one_run(), floor)
+            .filter(|_| !allowance.ignored),
         until_clear: open
             .then(|| until(&|pairs| outvoted(pairs) && thresholds.rules_out(change, pairs)))
             .flatten(),

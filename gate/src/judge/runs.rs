@@ -59,6 +59,8 @@ pub(super) struct Evidence<'a> {
     pub candidate: Runs<'a>,
     /// The baseline's runs that are past `max_age`.
     pub too_old: Vec<&'a Summary>,
+    /// The candidate's GPUs, if any of its runs names them.
+    pub gpu: Option<&'a String>,
     /// The baseline's runs on other GPUs than the candidate's.
     pub other_gpu: Vec<&'a Summary>,
     /// The candidate's runs on a process that had served another revision.
@@ -85,7 +87,7 @@ impl<'a> Evidence<'a> {
         if !only_unchanged_process {
             candidate.usable = fresh;
         }
-        Self { baseline, candidate, too_old, other_gpu, unchanged_process, only_unchanged_process }
+        Self { baseline, candidate, too_old, gpu, other_gpu, unchanged_process, only_unchanged_process }
     }
 }
 

@@ -14,9 +14,11 @@ use super::{
     fairness,
     pairs::Paired,
     runs::{self, Evidence},
-    statistics::{deviation, median, root_mean_square},
 };
-use crate::verdict::Cell;
+use crate::{
+    statistics::{deviation, median, root_mean_square},
+    verdict::Cell,
+};
 
 /// Fewer repeats than this give a worse spread than the defaults.
 const FEWEST_REPEATS: usize = 10;

@@ -11,7 +11,6 @@ use infercanary_model::{
 };
 
 use super::spread::Spread;
-use crate::explain;
 
 /// Longer names are cut, so that one cannot push a table off the screen.
 const LONGEST_NAME: usize = 64;
@@ -72,17 +71,6 @@ impl<'a> Group<'a> {
         let served = self.shape_total(shape, |shape| shape.served_e2e.count);
         (offered > 0)
             .then(|| format!("{} of {offered} served", text::percent(served as f64 / offered as f64)))
-    }
-
-    /// What was wrong with its latest bad run, and why.
-    pub(crate) fn finding(&self) -> Option<String> {
-        let mut bad = self.runs.iter().rev().filter_map(|run| explain::run(run));
-        let latest = bad.next()?;
-        Some(match (bad.count() + 1, self.runs.len()) {
-            (_, 1) => latest.to_string(),
-            (1, all) => format!("{latest} (One run in {all}.)"),
-            (bad, all) => format!("{latest} (The latest of {bad} bad runs in {all}.)"),
-        })
     }
 
     /// The timeout is part of the workload, so all runs have the same.

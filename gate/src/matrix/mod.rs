@@ -21,7 +21,7 @@ pub fn text(runs: &[&Summary]) -> String {
 }
 
 /// The matrix of two sides for a terminal.
-pub fn text_of_sides(baseline: Side<'_>, candidate: Side<'_>) -> String {
+pub(crate) fn text_of_sides(baseline: Side<'_>, candidate: Side<'_>) -> String {
     Matrix::new(&group::by_side(&[baseline, candidate])).text()
 }
 

@@ -13,9 +13,8 @@ use super::{
     spread::Spread,
     tables::{addresses, of_replica},
 };
+use crate::tokens::{TEMPLATE_TOKENS, counted_hit_ratio};
 
-/// A chat template's tokens are cached unasked, and a prefix is cached in whole blocks only.
-const CACHE_SLACK_TOKENS: f64 = 64.0;
 /// Requests that arrive together can miss each other's prefix.
 const CACHE_SLACK_SHARE: f64 = 0.2;
 /// A replica is pointed out when it takes this many times as long as the median of the others.
@@ -113,10 +112,11 @@ fn cache_hits(group: &Group<'_>) -> Option<String> {
     if group.runs.iter().all(told) {
         return by_shape(group, |shape| disagreement(group, &[shape], None));
     }
-    // The server's own counter covers all shapes, and other people's requests too.
-    let ours = |run: &Summary| run.figures.get(Figure::CacheHits).filter(|_| !run.shared_the_server());
     let shapes: Vec<_> = group.shapes().into_iter().collect();
-    Some(format!("the server {}", disagreement(group, &shapes, Some(group.spread(ours)?.median))?))
+    Some(format!(
+        "the server {}",
+        disagreement(group, &shapes, Some(group.spread(counted_hit_ratio)?.median))?
+    ))
 }
 
 fn disagreement(group: &Group<'_>, shapes: &[&str], hit_ratio: Option<f64>) -> Option<String> {
@@ -124,7 +124,7 @@ fn disagreement(group: &Group<'_>, shapes: &[&str], hit_ratio: Option<f64>) -> O
         |count: fn(&_) -> u64| shapes.iter().map(|shape| group.shape_total(shape, count) as f64).sum::<f64>();
     let (prompt, meant) = (sum(|shape| shape.prompt_tokens), sum(|shape| shape.repeated_tokens));
     let found = hit_ratio.map_or(sum(|shape| shape.cached_tokens.unwrap_or(0)), |ratio| ratio * prompt);
-    let slack = CACHE_SLACK_TOKENS * sum(|shape| shape.served_e2e.count);
+    let slack = TEMPLATE_TOKENS * sum(|shape| shape.served_e2e.count);
     let effect = match found {
         _ if found > meant + slack => "which flatters its TTFT",
         _ if found < meant - slack.min(meant / 2.0) - CACHE_SLACK_SHARE * meant && meant > slack / 2.0 => {

@@ -2,7 +2,9 @@
 
 use infercanary_model::text;
 
-/// How a quantile reads that lands on unserved requests.
+use crate::statistics::median;
+
+/// How a latency reads that lands on unserved requests.
 pub(crate) const CENSORED: &str = "at least the timeout";
 
 /// The median of runs and their range. From ten runs on, the range leaves out the outer tenths.
@@ -21,8 +23,7 @@ impl Spread {
         let mut values: Vec<_> = values.into_iter().collect();
         values.sort_by(f64::total_cmp);
         let (runs, last) = (values.len(), values.len().checked_sub(1)?);
-        let upper_median = values[runs / 2];
-        let median = values[last / 2].midpoint(upper_median);
+        let (median, upper_median) = (median(values.iter().copied())?, values[runs / 2]);
         Some(Self { low: values[runs / 10], median, high: values[last - runs / 10], upper_median, runs })
     }
 

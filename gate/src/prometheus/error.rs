@@ -54,7 +54,7 @@ pub enum Error {
     /// Nothing answered.
     #[error(
         "cannot reach Prometheus at {url}, after {TRIES} tries: {cause}. Check that it is running, the URL in \
-         --prometheus, and `prometheus.http.ca_file` if it has a private certificate"
+         --prometheus, --prometheus-timeout, and `prometheus.http.ca_file` if it has a private certificate"
     )]
     Unreachable {
         /// Its address.

@@ -63,6 +63,35 @@ impl Index {
         Ok(wanted.map(|(_, run)| run.clone()).collect())
     }
 
+    /// The runs that come just before or after one of `others` in their series, up to the last of
+    /// those and from `start` on. [`Self::latest`] has read up to there.
+    pub async fn neighbours(
+        &mut self,
+        reading: &Reading<'_>,
+        info: &Selector,
+        others: &[Sighting],
+        start: Millis,
+    ) -> Result<Vec<Sighting>, Error> {
+        let firsts = || others.iter().filter_map(|run| run.scrapes.first().copied());
+        let (Some(first), Some(last)) = (firsts().min(), firsts().max()) else { return Ok(Vec::new()) };
+        let start = start.max(first - OVERLAP);
+        while let Some((from, to)) = self.read.filter(|(from, _)| *from > start) {
+            let earlier = start.max(from - LONGEST_SLICE);
+            self.read_slice(reading, info, earlier..=from).await?;
+            self.read = Some((earlier, to));
+        }
+        let own = self.runs.values().filter(|run| run.scrapes.range(start.min(last)..=last).next().is_some());
+        let mut all: Vec<_> =
+            own.map(|run| (run, true)).chain(others.iter().map(|run| (run, false))).collect();
+        all.sort_by_key(|(run, _)| (run.id.series(), run.id.sequence));
+        let borders =
+            all.windows(2).filter(|two| two[0].1 != two[1].1 && two[0].0.id.series() == two[1].0.id.series());
+        let mut found: Vec<_> =
+            borders.flatten().filter(|(_, is_own)| *is_own).map(|(run, _)| (*run).clone()).collect();
+        found.dedup_by(|one, next| one.id == next.id);
+        Ok(found)
+    }
+
     /// Each run in `span`, with the number of later runs of its pattern.
     fn newest_first(&self, span: &RangeInclusive<Millis>) -> impl Iterator<Item = (usize, &Sighting)> {
         let seen = |run: &&Sighting| run.scrapes.range(span.clone()).next().is_some();

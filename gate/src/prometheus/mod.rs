@@ -28,9 +28,10 @@ use self::{
     query::{Api, Millis, Selector, Series},
     scrape::RunId,
 };
+use crate::judge::REVISION_ROUNDS;
 
-/// The most rounds of one revision that are read: as many as a gate may measure.
-pub const REVISION_ROUNDS: usize = 100;
+/// How long a query may take by default.
+pub const TIMEOUT: Duration = Duration::from_secs(30);
 /// The most rounds of earlier revisions that are read.
 pub const HISTORY_ROUNDS: usize = 40;
 /// The store's clock may be ahead of ours by this much.
@@ -59,8 +60,14 @@ impl Store {
         Ok(Self { api: Api::new(url, &settings.http)?, matchers, known: Mutex::default() })
     }
 
+    /// Gives each query this long, in place of [`TIMEOUT`].
+    pub fn with_timeout(mut self, timeout: Duration) -> Self {
+        self.api.timeout = timeout;
+        self
+    }
+
     /// A target's runs that were scraped within `window`, oldest first: those of `revision` (or
-    /// else of the latest one), and those of other revisions before its last run.
+    /// else of the latest one), those of other revisions next to them, and the latest of those before its last run.
     ///
     /// There is at least one run of that revision, or else the error [is missing
     /// data](Error::is_missing_data).
@@ -111,7 +118,13 @@ impl Reading<'_> {
         let last =
             *wanted.first().and_then(|run| run.scrapes.first()).ok_or_else(|| self.empty(&of_revision))?;
         let of_others = self.target.and("revision", "!=", &revision);
-        let earlier = self.find(known, &of_others, start..=last.max(start), HISTORY_ROUNDS).await?;
+        let index = known.indexes.entry(of_others.clone()).or_default();
+        let mut earlier = index.latest(self, &of_others, start..=last.max(start), HISTORY_ROUNDS).await?;
+        // However much was measured since, these show that none of the revision's runs is missing, and
+        // whether its process had served another.
+        let neighbours = index.neighbours(self, &of_others, &wanted, start).await?;
+        earlier.retain(|run| neighbours.iter().all(|neighbour| neighbour.id != run.id));
+        earlier.extend(neighbours);
 
         let all: Vec<_> = wanted.iter().chain(&earlier).collect();
         let mut causes = self.fetch(known, &all).await?;

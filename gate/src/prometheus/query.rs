@@ -10,10 +10,9 @@ use infercanary_model::{
 use infercanary_probe::http;
 use serde::Deserialize;
 
-use super::Error;
-use crate::retry::{Reply, retry};
+use super::{Error, TIMEOUT};
+use crate::{reply::Reply, retry::retry};
 
-const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// Thanos would merge the series of an HA pair one by one, and so mix their scrapes. Other stores
 /// pass over the parameter.
 const NO_MERGING: (&str, &str) = ("dedup", "false");
@@ -103,12 +102,14 @@ pub(super) struct Api {
     address: Address,
     client: reqwest::Client,
     http: config::Http,
+    pub timeout: Duration,
 }
 
 impl Api {
     pub fn new(address: &Address, http: &config::Http) -> Result<Self, Error> {
         http::headers(http)?;
-        Ok(Self { address: address.clone(), client: http::client(http, &address.url())?, http: http.clone() })
+        let client = http::client(http, &address.url())?;
+        Ok(Self { address: address.clone(), client, http: http.clone(), timeout: TIMEOUT })
     }
 
     /// The samples in a span, and perhaps a few just outside it. `window` is for messages.
@@ -130,7 +131,7 @@ impl Api {
                 .headers(http::headers(&self.http)?)
                 .query(&[("query", query.as_str()), ("time", &time), NO_MERGING]);
             let unreachable = |cause| Error::Unreachable { url: self.address.to_string(), cause };
-            self.read(&Reply::to(request, TIME_LIMIT).await.map_err(unreachable)?, selector, window)
+            self.read(&Reply::to(request, self.timeout).await.map_err(unreachable)?, selector, window)
         })
         .await
     }

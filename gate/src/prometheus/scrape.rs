@@ -23,6 +23,11 @@ impl RunId {
         let (pattern, origin) = (source.label("pattern").into(), info.label("origin").into());
         Self { sequence: sequence.round() as u64, pattern, origin }
     }
+
+    /// What its number counts within.
+    pub fn series(&self) -> (&str, &str) {
+        (&self.origin, &self.pattern)
+    }
 }
 
 /// The index of the sequence series that came from the same exporter and replica as `series`.

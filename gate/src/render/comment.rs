@@ -2,21 +2,21 @@
 
 use infercanary_model::text::one_line;
 
-use super::{pattern_matrix, table, words};
+use super::{line, pattern_matrix, table, words};
 use crate::{
     markdown::inert,
     matrix,
     verdict::{Decision, Verdict},
 };
 
-/// No sentence of ours is this long, but a name from outside may be.
-const LONGEST_SENTENCE: usize = 1_000;
-const LOG_LINES: usize = 40;
+/// GitHub refuses 65,536 characters. Counting bytes is safe however it counts, and this leaves room
+/// for what posting adds: the marker, a footer and an acceptance.
+const MOST_BYTES: usize = 60_000;
 const CUT: &str = "\n_Shortened to fit. `--format json` has every cell._\n";
 
-/// The verdict as GitHub's Markdown, in at most `max_chars` characters. What does not fit is left
-/// out from the end: first rows of the folded table, and last the verdict's own sentence.
-pub fn markdown(verdict: &Verdict, max_chars: usize) -> String {
+/// The verdict as GitHub's Markdown, short enough for a comment. Rows of the folded table are left
+/// out first, and the verdict's own sentence never.
+pub fn markdown(verdict: &Verdict) -> String {
     let sign = match verdict.decision {
         Decision::Pass => '✅',
         Decision::Inconclusive => '❔',
@@ -32,16 +32,14 @@ pub fn markdown(verdict: &Verdict, max_chars: usize) -> String {
     ];
     let blocks: Vec<_> = blocks.into_iter().flatten().map(|block| format!("\n{block}")).collect();
     let whole = format!("{lead}{}{}", blocks.concat(), folded(verdict, usize::MAX));
-    if length(&whole) <= max_chars {
+    if whole.len() <= MOST_BYTES {
         return whole;
     }
-    let Some(mut room) = max_chars.checked_sub(length(&lead) + length(CUT)) else {
-        return lead.chars().take(max_chars).collect();
-    };
+    let mut room = MOST_BYTES - lead.len() - CUT.len();
     let mut shown = lead;
     let mut complete = true;
     for block in &blocks {
-        match room.checked_sub(length(block)) {
+        match room.checked_sub(block.len()) {
             Some(left) => (room, shown) = (left, shown + block),
             None => complete = false,
         }
@@ -49,12 +47,8 @@ pub fn markdown(verdict: &Verdict, max_chars: usize) -> String {
     shown + &folded(verdict, if complete { room } else { 0 }) + CUT
 }
 
-fn length(text: &str) -> usize {
-    text.chars().count()
-}
-
 fn sentence(text: &str) -> String {
-    inert(&one_line(text, LONGEST_SENTENCE))
+    inert(&line(text))
 }
 
 fn list(items: &[String]) -> Option<String> {
@@ -63,13 +57,9 @@ fn list(items: &[String]) -> Option<String> {
 
 /// An indented code block has no closing fence for a log to forge.
 fn log(text: &str) -> String {
-    let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-    if lines.is_empty() {
-        return "Its log is empty.\n".into();
-    }
-    let last = lines[lines.len().saturating_sub(LOG_LINES)..].iter();
-    let last: String = last.map(|line| format!("    {}\n", one_line(line, 300))).collect();
-    format!("The end of its log:\n\n{last}")
+    let lines = text.lines().filter(|line| !line.trim().is_empty());
+    let lines: String = lines.map(|line| format!("    {}\n", one_line(line, 300))).collect();
+    if lines.is_empty() { "Its log is empty.\n".into() } else { format!("The end of its log:\n\n{lines}") }
 }
 
 /// Every cell, or the worst ones that fit into `room`.
@@ -83,10 +73,10 @@ fn folded(verdict: &Verdict, room: usize) -> String {
         words::count(verdict.cells.len(), "cell"),
         table::HEADER.join(" | ")
     );
-    let (mut used, mut rows) = (length(&shown) + length(END), 0);
+    let (mut used, mut rows) = (shown.len() + END.len(), 0);
     for cell in &verdict.cells {
         let row = format!("| {} |\n", table::row(cell).map(|text| sentence(&text)).join(" | "));
-        used += length(&row);
+        used += row.len();
         if used > room {
             break;
         }

@@ -10,22 +10,24 @@ use infercanary_model::{summary::Summary, text::one_line};
 
 pub use self::{
     comment::markdown,
-    terminal::{for_a_log, text},
+    terminal::{for_a_log, json, text},
 };
-use crate::{matrix, verdict::Verdict};
+use crate::{markdown::inert, matrix, verdict::Verdict};
 
-/// GitHub refuses a longer description of a commit status.
-const HEADLINE_CHARS: usize = 140;
-
-/// The verdict in one line of at most 140 characters.
+/// The verdict in one line.
 pub fn headline(verdict: &Verdict) -> String {
     let simulated = if words::simulated(verdict).is_some() { " (simulated)" } else { "" };
-    let line = format!("{}{simulated}: {}", verdict.decision.title(), words::gist(verdict));
-    if line.chars().count() <= HEADLINE_CHARS {
-        one_line(&line, HEADLINE_CHARS)
-    } else {
-        one_line(&line, HEADLINE_CHARS - 1) + "…"
-    }
+    line(&format!("{}{simulated}: {}", verdict.decision.title(), words::gist(verdict)))
+}
+
+/// Why there is no verdict, as a headline and as Markdown.
+pub fn failure(cause: &str) -> (String, String) {
+    (line(&format!("No verdict: {cause}")), format!("**No verdict.** {}", inert(&line(cause))))
+}
+
+/// No sentence of ours is this long, but a name from outside may be.
+fn line(text: &str) -> String {
+    one_line(text, 2_000)
 }
 
 /// The pattern matrix of the judged runs, as `format` writes it.

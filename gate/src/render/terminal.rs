@@ -30,6 +30,11 @@ pub fn text(verdict: &Verdict) -> String {
     for_a_log(&text)
 }
 
+/// The verdict as one line of JSON, which holds no workflow command either.
+pub fn json(verdict: &Verdict) -> serde_json::Result<String> {
+    Ok(serde_json::to_string(verdict)?.replace("##[", "##\\u005b"))
+}
+
 /// Text that GitHub Actions will show and not obey.
 pub fn for_a_log(text: &str) -> String {
     text.lines().map(no_command).collect()

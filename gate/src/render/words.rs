@@ -7,6 +7,7 @@ use infercanary_model::{
 
 use crate::{
     judge::FEWEST_PAIRS,
+    matrix::spread::CENSORED,
     verdict::{Cell, Decision, Effect, Finding, Measured, Status, Verdict},
 };
 
@@ -26,7 +27,7 @@ pub(super) fn size(ratio: f64) -> String {
 pub(super) fn values(cell: &Cell) -> (String, String) {
     match cell.measure {
         Measure::Delivery => (percent(cell.before), percent(cell.after)),
-        _ if cell.at_timeout => (seconds(cell.before), "at least the timeout".into()),
+        _ if cell.at_timeout => (seconds(cell.before), CENSORED.into()),
         _ => (seconds(cell.before), seconds(cell.after)),
     }
 }

@@ -9,7 +9,10 @@ use super::{
     chart::Chart,
     plots::{self, Drawn},
 };
-use crate::matrix::group::{Group, name};
+use crate::{
+    explain,
+    matrix::group::{Group, name},
+};
 
 /// The style sheet has this many colours.
 const MOST_SIDES: usize = 6;
@@ -76,8 +79,18 @@ pub(super) fn all(groups: &[Group<'_>], runs: &[Run]) -> (Vec<Section>, bool) {
 }
 
 fn key(side: &Drawn<'_>) -> Key {
-    let finding = side.group.finding();
+    let finding = finding(side.group);
     Key { colour: side.colour, label: side.group.title(), runs: side.group.runs.len(), finding }
+}
+
+fn finding(group: &Group<'_>) -> Option<String> {
+    let mut bad = group.runs.iter().rev().filter_map(|run| explain::run(run));
+    let latest = bad.next()?;
+    Some(match (bad.count() + 1, group.runs.len()) {
+        (_, 1) => latest.to_string(),
+        (1, all) => format!("{latest} (One run in {all}.)"),
+        (bad, all) => format!("{latest} (The latest of {bad} bad runs in {all}.)"),
+    })
 }
 
 fn shape_charts(sides: &[Drawn<'_>], shape: &str) -> ShapeCharts {

@@ -37,7 +37,7 @@ fn play(profile: &str, pattern: &str) -> Summary {
 }
 
 fn verdict(baseline: &[Summary], candidate: &[Summary]) -> Verdict {
-    let side = |label, runs| Side { label, revision: None, runs };
+    let side = |label, runs| Side { label, runs, ..Side::default() };
     judge::judge(&Case {
         baseline: side("main.yaml", baseline),
         candidate: side("change.yaml", candidate),

@@ -18,6 +18,13 @@ fn no_runs_and_too_few_pairs_ask_for_more() {
 }
 
 #[test]
+fn a_side_that_lacks_runs_can_show_a_regression_but_no_pass() {
+    let lacking = |profile| Lab { missing: Some("It broke off."), ..Lab::new(profile) };
+    assert_eq!(lacking("").expect_barred(Kind::MissingRuns).findings[0].message, "It broke off.");
+    lacking("sim-slowdown: 2").expect_worse();
+}
+
+#[test]
 fn order_and_duplicates_change_nothing() {
     let mut lab = Lab::of(&[STEADY, BURST], ["", "sim-slowdown: 1.1"], 4);
     let verdict = lab.judge();
@@ -75,10 +82,13 @@ fn a_new_revision_on_the_previous_commits_process_never_passes() {
 }
 
 #[test]
-fn the_same_runs_on_both_sides_are_pointed_out() {
-    let mut lab = Lab::new("");
+fn the_same_runs_on_both_sides_never_pass() {
+    let mut lab = Lab::of(&[STEADY], ["", ""], 4);
     lab.candidate = lab.baseline.clone();
-    assert!(lab.judge().notes[0].contains("the very same runs"));
+    lab.expect_barred(Kind::SameRuns);
+    // A run of its own does not make up for those that it shares.
+    lab.baseline.pop();
+    assert!(!lab.expect_barred(Kind::SameRuns).more_pairs_could_help());
 }
 
 #[test]

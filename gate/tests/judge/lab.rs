@@ -31,6 +31,7 @@ pub struct Lab {
     pub candidate: Vec<Summary>,
     pub history: Vec<Summary>,
     pub revision: Option<&'static str>,
+    pub missing: Option<&'static str>,
     pub patterns: Vec<String>,
     pub now: f64,
 }
@@ -48,6 +49,7 @@ impl Lab {
             candidate: measure(&config, profiles[1], "pull", ROUND / 2.0, rounds),
             history: Vec::new(),
             revision: None,
+            missing: None,
             patterns: Vec::new(),
             now: START + rounds as f64 * ROUND,
             config,
@@ -69,8 +71,13 @@ impl Lab {
 
     fn case(&self) -> Case<'_> {
         Case {
-            baseline: Side { label: "main.yaml", revision: None, runs: &self.baseline },
-            candidate: Side { label: "pull.yaml", revision: self.revision, runs: &self.candidate },
+            baseline: Side { label: "main.yaml", runs: &self.baseline, ..Side::default() },
+            candidate: Side {
+                label: "pull.yaml",
+                revision: self.revision,
+                runs: &self.candidate,
+                missing: self.missing,
+            },
             history: &self.history,
             config: &self.config,
             patterns: &self.patterns,

@@ -3,21 +3,38 @@
 use std::collections::BTreeSet;
 
 use infercanary_gate::render;
-use infercanary_model::summary::Summary;
+use infercanary_model::{
+    cell::{Metric, Percentile},
+    summary::{Quantiles, Summary},
+};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use crate::lab::{BURST, Lab, STEADY, change_latencies, measure, slow_down};
 
+/// As if every request had timed out.
+fn serve_nothing(run: &mut Summary) {
+    (run.outcomes.ok, run.outcomes.timeout) = (0, run.outcomes.timeout + run.outcomes.ok);
+    run.delivery = Some(0.0);
+    change_latencies(run, |_, _, _| f64::MAX);
+    for shape in run.shapes.values_mut() {
+        for &metric in Metric::ALL.iter().filter(|metric| !metric.counts_unserved()) {
+            *shape.metric_mut(metric) = Quantiles::default();
+        }
+        (shape.prompt_tokens, shape.output_tokens, shape.asked_tokens) = (0, 0, 0);
+    }
+}
+
 /// Makes some latencies of a run longer, or leaves more of its requests unserved.
 fn worsen(run: &mut Summary, random: &mut Xoshiro256PlusPlus) {
     let most = [1.02, 1.2, 3.0][random.random_range(0..3)];
-    match random.random_range(0..8) {
-        0 => {
+    match random.random_range(0..40) {
+        0 => serve_nothing(run),
+        1..5 => {
             let lost = run.outcomes.ok / random.random_range(2..100);
             (run.outcomes.ok, run.outcomes.timeout) = (run.outcomes.ok - lost, run.outcomes.timeout + lost);
             run.delivery = Some(run.outcomes.ok as f64 / run.offered as f64);
         }
-        1..4 => change_latencies(run, |_, _, value| value * random.random_range(1.0..most)),
+        5..20 => change_latencies(run, |_, _, value| value * random.random_range(1.0..most)),
         _ => slow_down(run, random.random_range(1.0..most)),
     }
 }
@@ -28,9 +45,10 @@ fn making_a_candidate_slower_never_improves_its_verdict() {
     whole.history = measure(&whole.config, "", "older", -50_000.0, 20);
     let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
     let mut steps = BTreeSet::new();
-    for trial in 0..60 {
+    for trial in 0..100 {
         let mut lab = if random.random() { whole.clone().with_restarts() } else { whole.clone() };
         lab.candidate.truncate(2 * random.random_range(2..=12));
+        lab.baseline.truncate(2 * random.random_range(3..=18));
         lab.history.truncate(if random.random() { 0 } else { 40 });
         let noise = random.random_range(1.001..1.15);
         for run in lab.baseline.iter_mut().chain(&mut lab.candidate).chain(&mut lab.history) {
@@ -51,6 +69,19 @@ fn making_a_candidate_slower_never_improves_its_verdict() {
         }
     }
     assert!(steps.len() >= 5, "the trials must cross the thresholds: {steps:?}");
+}
+
+#[test]
+fn a_run_that_serves_nothing_does_not_undo_a_regression_in_served_figures() {
+    let mut lab = Lab::new("");
+    for run in &mut lab.candidate {
+        change_latencies(run, |metric, at, value| {
+            if (metric, at) == (Metric::Tpot, Percentile::P50) { 2.0 * value } else { value }
+        });
+    }
+    lab.expect_worse();
+    serve_nothing(&mut lab.candidate[1]);
+    assert_eq!(lab.expect_worse().title(), "steady, small, TPOT p50");
 }
 
 #[test]
@@ -78,7 +109,7 @@ fn no_figures_make_the_judge_or_its_reports_fail() {
         }
         let verdict = lab.judge();
         assert!(render::text(&verdict).contains(verdict.decision.title()));
-        assert!(render::markdown(&verdict, 65_536).contains(verdict.decision.title()));
+        assert!(render::markdown(&verdict).contains(verdict.decision.title()));
         assert!(!render::headline(&verdict).contains("NaN"));
     }
 }

@@ -8,8 +8,6 @@ use serde_json::json;
 
 use crate::lab::{BURST, Lab, STEADY};
 
-const ANY_LENGTH: usize = usize::MAX;
-
 fn stalled() -> Verdict {
     Lab::of(&[STEADY, BURST], ["", "sim-request-stall-share: 0.03"], 3).expect(Decision::Regression)
 }
@@ -24,7 +22,7 @@ fn assert_in_order(text: &str, parts: &[&str]) {
 #[test]
 fn the_comment_has_the_verdict_and_worst_cell_then_the_matrix_then_every_cell_folded() {
     let verdict = stalled();
-    let comment = markdown(&verdict, ANY_LENGTH);
+    let comment = markdown(&verdict);
     let first = comment.lines().next().unwrap();
     assert_in_order(
         first,
@@ -53,7 +51,7 @@ fn a_pass_says_what_it_ruled_out_and_what_got_better() {
     let verdict = Lab::new("sim-slowdown: 0.5").with_restarts().expect(Decision::Pass);
     let parts =
         ["**Pass.**", "3 pairs", "steady medians 10% slower", "Better: steady", "restarted for every round"];
-    assert_in_order(&markdown(&verdict, ANY_LENGTH), &parts);
+    assert_in_order(&markdown(&verdict), &parts);
     assert_eq!(headline(&verdict), "Pass (simulated): no regression in 16 cells over 3 pairs");
 }
 
@@ -70,32 +68,30 @@ fn an_inconclusive_verdict_says_what_would_decide_it() {
 }
 
 #[test]
-fn json_has_the_verdict_and_exit_codes_are_fixed() {
-    for (verdict, name, code) in [
-        (Lab::new("").judge(), "pass", 0),
-        (stalled(), "regression", 1),
-        (Lab::of(&[STEADY], ["", ""], 1).judge(), "inconclusive", 3),
-    ] {
+fn json_has_the_verdict() {
+    let undecided = Lab::of(&[STEADY], ["", ""], 1).judge();
+    for (verdict, name) in
+        [(Lab::new("").judge(), "pass"), (stalled(), "regression"), (undecided, "inconclusive")]
+    {
         assert_eq!(json!(verdict)["verdict"], name);
-        assert_eq!(verdict.decision.exit_code(), code);
     }
 }
 
 #[test]
 fn a_comment_is_never_too_long_and_loses_its_folded_part_first() {
     let mut verdict = stalled();
+    let whole = markdown(&verdict);
+    let (open, first) = (whole.split_once("<details>").unwrap().0, whole.lines().next().unwrap());
     let cell = verdict.cells.last().unwrap().clone();
     verdict.cells.resize(2_000, infercanary_gate::verdict::Cell { pattern: "負荷".repeat(20), ..cell });
-    let whole = markdown(&verdict, ANY_LENGTH);
-    assert!(whole.len() > 300_000);
-    let (open, first) = (whole.split_once("<details>").unwrap().0, whole.lines().next().unwrap());
-    for max_chars in [0, 20, 400, 1_500, 4_000, 65_000] {
-        let comment = markdown(&verdict, max_chars);
-        assert!(comment.chars().count() <= max_chars);
-        assert_eq!(comment.contains("<details>"), comment.contains("</details>"));
-        assert!(max_chars < 20 || comment.contains("**Regression.**"));
-        assert!(max_chars < 400 || comment.starts_with(first));
-        assert!(max_chars < 65_000 || (comment.starts_with(open) && comment.contains("負荷")));
+    let many_cells = markdown(&verdict);
+    assert!(many_cells.starts_with(open) && many_cells.contains("負荷"));
+    verdict.notes = vec!["&".repeat(100_000); 50];
+    for comment in [many_cells, markdown(&verdict)] {
+        assert!(
+            comment.len() <= 60_000 && comment.starts_with(first) && comment.contains("Shortened to fit")
+        );
+        assert_eq!(comment.matches("<details>").count(), comment.matches("</details>").count());
     }
 }
 
@@ -109,11 +105,10 @@ fn names_stay_text() {
         (run.identity.model, run.identity.version) = (format!("{name}{}", run.target), name.into());
     }
     let verdict = lab.expect(Decision::Regression);
-    let comment = markdown(&verdict, ANY_LENGTH);
+    let comment = markdown(&verdict);
     assert_eq!(comment.matches("</details>").count(), 2, "the matrix and the cells");
     assert!(["<img", "@team", "**a**"].iter().all(|markup| !comment.contains(markup)), "{comment}");
-    let headline = headline(&verdict);
-    assert!(headline.chars().count() == 140 && !headline.contains('\n'));
+    assert!(!headline(&verdict).contains('\n'));
     // However the lines wrap, none may read as a workflow command.
     for padding in 0..120 {
         let notes = vec![format!("{} {name}", "x".repeat(padding))];
@@ -129,7 +124,7 @@ fn a_server_that_does_not_start_is_a_regression_with_its_log() {
     let verdict = Verdict::did_not_start("pull.yaml", &log);
     assert_eq!((verdict.decision, verdict.more_pairs_could_help()), (Decision::Regression, false));
     assert_eq!(headline(&verdict), "Regression: The candidate's server (pull.yaml) did not start");
-    let comment = markdown(&verdict, 65_536);
+    let comment = markdown(&verdict);
     let shown = comment.split_once("The end of its log:\n\n").unwrap().1;
     assert!(shown.lines().all(|line| line.starts_with("    ")) && shown.ends_with("ValueError: no memory\n"));
     assert_in_order(&text(&verdict), &["| ::add-mask::x </details>\n", "| ValueError", "Regression."]);

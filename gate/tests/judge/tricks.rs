@@ -228,3 +228,21 @@ fn one_ruined_run_in_three_is_not_outvoted_and_neither_is_a_dead_one_without_a_p
     lab.candidate[3].outcomes.ok = 0;
     lab.expect_barred(Kind::Collapsed);
 }
+
+#[test]
+fn runs_without_a_partner_bar_a_pass_where_they_are_far_slower() {
+    let mut whole = Lab::of(&[STEADY, BURST], ["", ""], 10);
+    whole.baseline.truncate(6);
+    assert!(whole.expect(Decision::Pass).notes[0].contains("14 of the candidate's runs"));
+    slow_down(&mut whole.candidate[8], 1.1);
+    whole.expect(Decision::Pass);
+
+    let mut lab = whole.clone();
+    slow_down(&mut lab.candidate[8], 1.5);
+    let verdict = lab.expect(Decision::Inconclusive);
+    assert!(verdict.more_pairs_could_help() && verdict.findings[0].message.contains("seed 4"));
+    lab.with("gate: {tolerances: [{pattern: steady, tolerance: 80%}]}").expect(Decision::Pass);
+
+    whole.candidate[8].delivery = Some(0.8);
+    whole.expect(Decision::Inconclusive);
+}

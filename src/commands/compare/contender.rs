@@ -10,7 +10,7 @@ use infercanary_gate::judge::Side;
 use infercanary_model::{
     config::{Address, GpuSource, Target},
     pattern::{ClosedLoop, Kind, Load, Pattern, Shape},
-    summary::{Identity, Invalid, Summary},
+    summary::Summary,
 };
 use infercanary_probe::{Error, Probe};
 use infercanary_sim::Profile;
@@ -36,15 +36,15 @@ pub enum Deploy {
 }
 
 /// Why a server did not start, with the end of its log.
-pub struct NotStarted(pub String);
+pub(super) struct NotStarted(pub String);
 
 /// A side, with its runs so far.
 pub struct Contender {
-    pub label: String,
-    pub probe: Probe,
-    pub runs: Vec<Summary>,
+    pub(super) label: String,
+    pub(super) probe: Probe,
+    pub(super) runs: Vec<Summary>,
     /// When we last started its server. It names the deployment where the server does not.
-    pub deployment: String,
+    pub(super) deployment: String,
     deploy: Deploy,
 }
 
@@ -54,30 +54,18 @@ impl Contender {
     }
 
     pub(super) fn side(&self) -> Side<'_> {
-        Side { label: &self.label, revision: self.probe.target().revision.as_deref(), runs: &self.runs }
+        Side {
+            label: &self.label,
+            revision: self.probe.target().revision.as_deref(),
+            runs: &self.runs,
+            missing: None,
+        }
     }
 
     /// The round after this revision's stored ones.
     pub(super) fn next_round(&self) -> u64 {
         let last = self.runs.iter().rfind(|run| run.identity.revision == self.probe.revision());
         last.map_or(0, |run| u64::from(run.seed) + 1)
-    }
-
-    /// The record of a failed start, which keeps a second try from erasing it.
-    pub(super) fn failed_start(&self, pattern: &Pattern, seed: u32) -> Summary {
-        let (target, ended) = (self.probe.target(), process::now());
-        Summary {
-            target: target.name.clone(),
-            pattern: pattern.name.clone(),
-            invalid_reason: Some(Invalid::DidNotStart),
-            origin: format!("{ended:.3}"),
-            sequence: 1,
-            seed,
-            workload: target.workload(pattern),
-            ended,
-            identity: Identity { revision: self.probe.revision().into(), ..Identity::default() },
-            ..Summary::default()
-        }
     }
 
     pub(super) async fn check_if_running(&mut self, patterns: &[Pattern]) -> Result<()> {
@@ -107,7 +95,7 @@ impl Contender {
                 let (port, url) = recipe.free_address()?;
                 self.probe.retarget(Target { url, ..self.probe.target().clone() });
                 await_vacancy(&self.probe).await?;
-                eprintln!("starting {}", self.label);
+                process::say(format_args!("starting {}", self.label));
                 let mut server = recipe.start(port)?;
                 if let Err(cause) =
                     await_start(&mut server, &mut self.probe, patterns, recipe.start_timeout).await

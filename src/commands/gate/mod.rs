@@ -1,29 +1,24 @@
 //! `infercanary gate`.
 
-mod desk;
+mod hearing;
 mod lease;
 mod source;
 
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
-use infercanary_gate::{
-    judge::{Case, judge, next_seeds},
-    prometheus::Store,
-    verdict::{Decision, Effect, Finding, Kind, Verdict},
-};
-use infercanary_model::{
-    config::{Address, Config},
-    summary::Summary,
-};
+use infercanary_gate::prometheus::{self, Store};
+use infercanary_model::config::Address;
 
-use self::source::Source;
+use self::{hearing::Hearing, source::Source};
 use crate::{
     conclusion::{self, Judged},
-    process,
     publish::Publisher,
     selection,
 };
+
+const INCOMPLETE: &str =
+    "Measuring the candidate broke off, so some of its runs are missing. The log says why.";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -36,12 +31,18 @@ pub struct Args {
     /// Read runs from this Prometheus; a side that ends in .jsonl is still a file
     #[arg(long, value_name = "URL")]
     prometheus: Option<String>,
+    /// How long Prometheus may take over one query
+    #[arg(long, value_name = "TIME", requires = "prometheus", default_value_t = prometheus::TIMEOUT.into())]
+    prometheus_timeout: humantime::Duration,
     /// Lease the candidate from this exporter, with INFERCANARY_CONTROL_TOKEN, and ask for rounds until decided
     #[arg(long, value_name = "URL", requires = "prometheus")]
     exporter: Option<String>,
     /// How long a leased target may take to answer
     #[arg(long, value_name = "TIME", requires = "exporter", default_value = "15m")]
     start_timeout: humantime::Duration,
+    /// Measuring the candidate broke off, so its runs may show a regression but never a pass
+    #[arg(long, conflicts_with = "exporter")]
+    incomplete: bool,
     /// Judge only this pattern; may be repeated [default: all that either side has]
     #[arg(long = "pattern", value_name = "NAME")]
     patterns: Vec<String>,
@@ -56,52 +57,6 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     args.conclusion.conclude(async |publisher| args.judge(publisher).await).await
 }
 
-/// Two sides, as last read.
-struct Hearing<'a> {
-    config: &'a Config,
-    history: Vec<Summary>,
-    patterns: Vec<String>,
-    baseline: Source<'a>,
-    candidate: Source<'a>,
-}
-
-impl Hearing<'_> {
-    async fn read(&mut self) -> Result<()> {
-        let window = self.config.gate.max_age;
-        tokio::try_join!(self.baseline.read(window), self.candidate.read(window)).map(drop)
-    }
-
-    fn case(&self) -> Case<'_> {
-        let Self { config, history, patterns, baseline, candidate } = self;
-        Case {
-            baseline: baseline.side(),
-            candidate: candidate.side(),
-            history,
-            config,
-            patterns,
-            now: process::now(),
-        }
-    }
-
-    fn next_seed(&self) -> Option<u32> {
-        next_seeds(&self.case()).first().copied()
-    }
-
-    fn verdict(&self) -> Verdict {
-        let mut verdict = judge(&self.case());
-        for message in [&self.candidate.missing, &self.baseline.missing].into_iter().flatten() {
-            let finding = Finding {
-                kind: Kind::MissingRuns,
-                effect: Effect::NeedsPairs,
-                message: format!("{message}."),
-            };
-            verdict.findings.insert(0, finding);
-            verdict.decision = verdict.decision.max(Decision::Inconclusive);
-        }
-        verdict
-    }
-}
-
 impl Args {
     async fn judge(&self, publisher: &Publisher) -> Result<Judged> {
         let config = selection::config(self.config.as_deref())?;
@@ -111,12 +66,14 @@ impl Args {
         };
         let store =
             address(&self.prometheus)?.as_ref().map(|url| Store::new(url, &config.prometheus)).transpose()?;
+        let store = store.map(|store| store.with_timeout(self.prometheus_timeout.into()));
+        let source = |given| Source::new(given, store.as_ref(), self.conclusion.has_report());
         let mut hearing = Hearing {
             config: &config,
             history: self.conclusion.history()?,
             patterns: self.patterns.clone(),
-            baseline: Source::new(&self.baseline, store.as_ref())?,
-            candidate: Source::new(&self.candidate, store.as_ref())?,
+            baseline: source(&self.baseline)?,
+            candidate: source(&self.candidate)?,
         };
         let verdict = match &address(&self.exporter)? {
             Some(exporter) => {
@@ -128,15 +85,16 @@ impl Args {
             }
             None => {
                 hearing.read().await?;
-                if publisher.sha().is_some_and(|commit| hearing.candidate.pin_to(commit)) {
-                    hearing.read().await?;
+                if let Some(commit) = publisher.sha() {
+                    hearing.candidate.pin_to(commit, config.gate.max_age).await?;
                 }
-                hearing.verdict()
+                if self.incomplete {
+                    hearing.candidate.missing = Some(INCOMPLETE.into());
+                }
+                hearing.verdict()?
             }
         };
-        let reported =
-            [hearing.baseline, hearing.candidate].into_iter().filter(|_| self.conclusion.has_report());
-        let runs = reported.flat_map(Source::into_runs).collect();
+        let runs = [hearing.baseline, hearing.candidate].into_iter().flat_map(|side| side.detailed).collect();
         Ok(Judged { verdict, runs })
     }
 }

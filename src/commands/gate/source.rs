@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use infercanary_gate::{judge::Side, prometheus::Store};
 use infercanary_model::{run::Run, summary::Summary};
 use infercanary_probe::files;
@@ -12,76 +12,80 @@ pub(super) struct Source<'a> {
     pub label: &'a str,
     pub revision: Option<String>,
     pub runs: Vec<Summary>,
-    /// Why a store that works has no runs, or not all.
+    /// A file's runs with their histograms and timelines, if those were asked for.
+    pub detailed: Vec<Run>,
+    /// Why it has no runs, or not all.
     pub missing: Option<String>,
     /// Missing for a file.
     store: Option<&'a Store>,
 }
 
 impl<'a> Source<'a> {
-    pub(super) fn new(given: &'a str, store: Option<&'a Store>) -> Result<Self> {
+    pub(super) fn new(given: &'a str, store: Option<&'a Store>, with_detail: bool) -> Result<Self> {
         let is_file = Path::new(given).is_file() && (store.is_none() || given.ends_with(".jsonl"));
         let (label, revision) = match given.split_once('@').filter(|_| !is_file) {
             Some((target, revision)) => (target, Some(revision.into())),
             None => (given, None),
         };
         let store = store.filter(|_| !label.ends_with(".jsonl"));
+        let (path, mut detailed) = (Path::new(label), Vec::<Run>::new());
         let runs = match store {
             Some(_) => Vec::new(),
-            None if Path::new(label).exists() => files::runs(Path::new(label))?,
-            None => {
-                return Err(anyhow!("there is no run file {label}; to name a target, give --prometheus URL"));
+            None if !path.exists() => {
+                bail!("there is no run file {label}; to name a target, give --prometheus URL")
             }
+            None if with_detail => {
+                detailed = files::runs(path)?;
+                detailed.iter().map(|run| run.summary.clone()).collect()
+            }
+            None => files::runs(path)?,
         };
-        Ok(Self { label, revision, runs, missing: None, store })
+        Ok(Self { label, revision, runs, detailed, missing: None, store })
     }
 
     pub(super) async fn read(&mut self, window: Duration) -> Result<()> {
         let Some(store) = self.store else { return Ok(()) };
         (self.runs, self.missing) = match store.runs(self.label, self.revision.as_deref(), window).await {
             Ok(runs) => (without_earlier_profiles(runs), None),
-            Err(error) if error.is_missing_data() => (Vec::new(), Some(error.to_string())),
+            Err(error) if error.is_missing_data() => (Vec::new(), Some(format!("{error}."))),
             Err(error) => return Err(error.into()),
         };
         Ok(())
     }
 
-    /// Where revisions are commits, only `commit`'s runs may be judged for it. Says whether that changed anything.
-    pub(super) fn pin_to(&mut self, commit: &str) -> bool {
+    /// Where revisions are commits, only `commit`'s runs may be judged for it.
+    pub(super) async fn pin_to(&mut self, commit: &str, window: Duration) -> Result<()> {
         if self.revision.is_some() {
-            return false;
+            return Ok(());
         }
-        // `compare --serve` writes COMMIT+PROFILE.
-        let hash = |revision: &str| {
-            let text = revision.split('+').next().unwrap_or_default();
-            ((7..=40).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit()))
-                .then(|| text.to_owned())
-        };
-        let mut revisions = self
-            .runs
-            .iter()
-            .rev()
-            .map(|run| run.identity.revision.as_str())
-            .filter_map(|revision| Some((hash(revision)?, revision)));
-        let abbreviated = revisions
-            .clone()
-            .find(|(hash, _)| commit.starts_with(hash) || hash.starts_with(commit))
-            .map(|(_, revision)| revision);
-        self.revision = abbreviated.or(revisions.next().map(|_| commit)).map(String::from);
-        self.revision.is_some()
+        self.revision = revision_of(commit, &self.runs).map(String::from);
+        // A store has given all runs of the latest revision, but only some of the others'.
+        match (&self.revision, self.runs.last()) {
+            (Some(revision), Some(latest)) if *revision != latest.identity.revision => {
+                self.read(window).await
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn side(&self) -> Side<'_> {
-        Side { label: self.label, revision: self.revision.as_deref(), runs: &self.runs }
+        let (revision, missing) = (self.revision.as_deref(), self.missing.as_deref());
+        Side { label: self.label, revision, runs: &self.runs, missing }
     }
+}
 
-    /// Its runs for a report, with their detail if it is a file.
-    pub(super) fn into_runs(self) -> Vec<Run> {
-        let detailed = self.store.is_none().then(|| files::runs(Path::new(self.label)).ok()).flatten();
-        detailed
-            .filter(|runs: &Vec<Run>| !runs.is_empty())
-            .unwrap_or_else(|| self.runs.into_iter().map(Run::from).collect())
-    }
+/// The revision under which `commit`'s runs are, or would be, among these. None unless some are of commits.
+fn revision_of<'a>(commit: &'a str, runs: &'a [Summary]) -> Option<&'a str> {
+    // `compare --serve` writes COMMIT+PROFILE.
+    let with_hash = |run: &'a Summary| {
+        let (revision, hash) = (&*run.identity.revision, run.identity.revision.split('+').next()?);
+        ((7..=40).contains(&hash.len()) && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
+            .then_some((revision, hash))
+    };
+    let mut revisions = runs.iter().rev().filter_map(with_hash).peekable();
+    revisions.peek()?;
+    let own = revisions.find(|(_, hash)| commit.starts_with(hash) || hash.starts_with(commit));
+    Some(own.map_or(commit, |(revision, _)| revision))
 }
 
 /// Where nobody names the revision, a restart may have brought another profile under the same server version.
@@ -131,10 +135,7 @@ mod tests {
             ("0000000+profile-1", Some("abcdef0123456789")),
             ("v1.2", None),
         ] {
-            let mut source =
-                Source { label: "", revision: None, runs: runs(&[(stored, "")]), missing: None, store: None };
-            source.pin_to("abcdef0123456789");
-            assert_eq!(source.revision.as_deref(), pinned);
+            assert_eq!(revision_of("abcdef0123456789", &runs(&[(stored, "")])), pinned);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The files and variables that GitHub Actions gives a step.
 
-use std::{collections::BTreeMap, ffi::OsStr, fs, path::PathBuf};
+use std::{collections::BTreeMap, ffi::OsStr, fs, path::PathBuf, time::Instant};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -29,6 +29,25 @@ pub struct Step {
     pub log: String,
     pub outputs: BTreeMap<String, String>,
     pub summary: String,
+}
+
+impl Step {
+    /// Its log holds nothing that the runner would obey.
+    #[track_caller]
+    pub fn assert_no_workflow_command(&self) {
+        let obeyed = |line: &str| line.trim_start().starts_with("::") || line.contains("##[");
+        assert!(!self.log.split(['\n', '\r']).any(obeyed), "{}", self.log);
+    }
+}
+
+/// A request was tried four times, with pauses that double.
+#[track_caller]
+pub fn assert_backed_off(tries: &[Instant]) {
+    let pauses: Vec<_> = tries.windows(2).map(|two| (two[1] - two[0]).as_secs_f64()).collect();
+    assert!(
+        matches!(pauses[..], [first, second, third] if first >= 0.5 && second >= 1.0 && third >= 2.0),
+        "{pauses:?}"
+    );
 }
 
 impl Job {
@@ -67,6 +86,11 @@ impl Job {
             ("GITHUB_STEP_SUMMARY", self.path("summary")),
         ]);
         command
+    }
+
+    /// The binary with arguments split at spaces.
+    pub async fn infercanary(&self, arguments: &str) -> Step {
+        self.step(self.command("infercanary").args(arguments.split_whitespace())).await
     }
 
     /// Runs a command to its end. It must not print the token.

@@ -4,11 +4,13 @@ use std::{
     collections::BTreeMap,
     net::SocketAddr,
     sync::{Arc, Mutex},
+    time::SystemTime,
 };
 
 use axum::{Router, routing::get};
 use infercanary_model::{
     builtin::{self, Size},
+    run,
     series::{self, PREFIX, Sample},
     summary::Summary,
 };
@@ -26,6 +28,25 @@ pub fn round(target: &str, revision: &str, origin: &str, sequence: u64) -> Vec<S
         run
     };
     builtin::all(Size::Gentle).into_iter().map(run).collect()
+}
+
+/// Four rounds of gentle `steady` that have just ended, each on a new deployment of the revision `name`.
+pub fn recent(name: &str, profile: &str) -> Vec<Summary> {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    let run = |seed: u32| {
+        let mut player = Player::new(Profile::from_yaml(profile).unwrap()).unwrap();
+        let mut run = player.run(&builtin::named(builtin::STEADY, Size::Gentle).unwrap(), seed).summary;
+        (run.target, run.origin) = (name.into(), name.into());
+        (run.sequence, run.ended) = (seed.into(), now - 100.0 + f64::from(seed));
+        (run.identity.revision, run.identity.deployment) = (name.into(), format!("{name}-{seed}"));
+        run
+    };
+    (1..=4).map(run).collect()
+}
+
+/// The text of a run file.
+pub fn file(runs: &[Summary]) -> String {
+    runs.iter().map(|run| run::to_line(run) + "\n").collect()
 }
 
 /// A run's gauges in the text format.

@@ -49,7 +49,7 @@ pub struct Request {
     pub at: Instant,
 }
 
-/// An error for the next `times` requests of an operation.
+/// An error for the next `times` requests of an operation, or of all if that is empty.
 #[derive(Clone, Default)]
 pub struct Fault {
     pub operation: &'static str,
@@ -58,6 +58,8 @@ pub struct Fault {
     pub headers: Vec<(&'static str, String)>,
     /// The request is carried out all the same.
     pub applied: bool,
+    /// It gets no reply at all.
+    pub hangs: bool,
 }
 
 /// All that the fake holds. Tests read and change it.
@@ -106,7 +108,16 @@ impl Forge {
 
     /// How many requests of an operation came.
     pub fn count(&self, operation: &str) -> usize {
-        self.requests.iter().filter(|request| request.operation == operation).count()
+        self.times(operation).len()
+    }
+
+    /// When they came.
+    pub fn times(&self, operation: &str) -> Vec<Instant> {
+        self.requests
+            .iter()
+            .filter(|request| request.operation == operation)
+            .map(|request| request.at)
+            .collect()
     }
 
     fn page(&self, items: Vec<Value>, path: &str, query: &BTreeMap<String, String>) -> Response {
@@ -205,31 +216,38 @@ async fn handle(
         serde_json::from_slice(&body).unwrap_or_default(),
     );
     let operation = openapi::operation(method.as_str(), path, &query, &body);
-    let forge = &mut *forge.lock().unwrap();
-    let operation = match operation {
-        Ok(operation) if headers.contains_key("user-agent") => operation,
-        wrong => {
-            forge
-                .violations
-                .push(format!("{method} {uri}: {}", wrong.err().unwrap_or("no User-Agent".into())));
-            return error(400, "not in the OpenAPI description");
+    let operation = operation.and_then(|operation| {
+        if headers.contains_key("user-agent") { Ok(operation) } else { Err("no User-Agent".into()) }
+    });
+    let fault = {
+        let forge = &mut *forge.lock().unwrap();
+        let operation = match operation {
+            Ok(operation) => operation,
+            Err(wrong) => {
+                forge.violations.push(format!("{method} {uri}: {wrong}"));
+                return error(400, "not in the OpenAPI description");
+            }
+        };
+        forge.requests.push(Request { operation: operation.clone(), at: Instant::now() });
+        if headers.get("authorization").is_none_or(|given| given != &format!("Bearer {TOKEN}")) {
+            return error(401, "Bad credentials");
         }
+        let is_due = |fault: &&mut Fault| [&*operation, ""].contains(&fault.operation) && fault.times > 0;
+        let Some(fault) = forge.faults.iter_mut().find(is_due) else {
+            return forge.answer(&operation, path, &query, &body);
+        };
+        fault.times -= 1;
+        let fault = fault.clone();
+        if fault.applied {
+            forge.answer(&operation, path, &query, &body);
+        }
+        fault
     };
-    forge.requests.push(Request { operation: operation.clone(), at: Instant::now() });
-    if headers.get("authorization").is_none_or(|given| given != &format!("Bearer {TOKEN}")) {
-        return error(401, "Bad credentials");
-    }
-    let Some(fault) = forge.faults.iter_mut().find(|fault| fault.operation == operation && fault.times > 0)
-    else {
-        return forge.answer(&operation, path, &query, &body);
-    };
-    fault.times -= 1;
-    let fault = fault.clone();
-    if fault.applied {
-        forge.answer(&operation, path, &query, &body);
+    if fault.hangs {
+        return std::future::pending().await;
     }
     // Like a careless proxy, it repeats the token.
-    let mut response = error(fault.status, &format!("Refused for Bearer {TOKEN}"));
+    let mut response = error(fault.status, &format!("##[error]Refused for Bearer {TOKEN}"));
     for (name, value) in fault.headers {
         response.headers_mut().insert(name, value.parse().unwrap());
     }

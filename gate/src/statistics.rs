@@ -1,19 +1,19 @@
 //! Small-sample figures. Each is missing where it has no values.
 
-pub(super) fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let mut values: Vec<_> = values.into_iter().collect();
     values.sort_unstable_by(f64::total_cmp);
     let last = values.len().checked_sub(1)?;
     Some(values[last / 2].midpoint(values[values.len() / 2]))
 }
 
-pub(super) fn root_mean_square(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+pub(crate) fn root_mean_square(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), x| (sum + x * x, count + 1.0));
     (count > 0.0).then(|| f64::sqrt(sum / count))
 }
 
 /// The sample standard deviation.
-pub(super) fn deviation(values: &[f64]) -> Option<f64> {
+pub(crate) fn deviation(values: &[f64]) -> Option<f64> {
     let count = values.len() as f64;
     let mean = values.iter().sum::<f64>() / count;
     let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
@@ -21,11 +21,11 @@ pub(super) fn deviation(values: &[f64]) -> Option<f64> {
 }
 
 /// A quotient of counts.
-pub(super) fn share(part: u64, whole: u64) -> Option<f64> {
+pub(crate) fn share(part: u64, whole: u64) -> Option<f64> {
     (whole > 0).then(|| part as f64 / whole as f64)
 }
 
 /// Whether enough of `pairs` agree: all of up to four, and four in five beyond.
-pub(super) fn most(agreeing: usize, pairs: usize) -> bool {
+pub(crate) fn most(agreeing: usize, pairs: usize) -> bool {
     agreeing >= pairs - pairs / 5
 }

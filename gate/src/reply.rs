@@ -1,0 +1,89 @@
+//! One request and its whole reply, within limits of time and size.
+
+use std::time::Duration;
+
+use infercanary_probe::http;
+use reqwest::{RequestBuilder, StatusCode, header::HeaderMap};
+
+const REPLY_BYTES: usize = 256 << 20;
+
+/// A reply of any status, read to its end.
+pub(crate) struct Reply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: String,
+    /// The request's headers, whose secrets a reply may repeat.
+    sent: HeaderMap,
+}
+
+impl Reply {
+    /// Sends a request once. The error says why no whole reply came in time.
+    pub async fn to(request: RequestBuilder, limit: Duration) -> Result<Self, String> {
+        let exchange = async {
+            let (client, request) = request.build_split();
+            let request = request?;
+            let sent = request.headers().clone();
+            let response = client.execute(request).await?;
+            let (status, headers) = (response.status(), response.headers().clone());
+            Ok(Self { status, headers, body: http::body(response, REPLY_BYTES).await?, sent })
+        };
+        let late = |_| format!("no reply within {}", humantime::format_duration(limit));
+        tokio::time::timeout(limit, exchange).await.map_err(late)?.map_err(|error| http::describe(&error))
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// The pause that the server asks for, as seconds or as a date.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let value = self.header("retry-after")?;
+        let date = || jiff::fmt::rfc2822::parse(value).ok().map(|date| until(date.timestamp().as_second()));
+        value.parse().ok().map(Duration::from_secs).or_else(date)
+    }
+
+    /// The server's own words: one field of a JSON reply, or else the reply's start.
+    pub fn complaint(&self, field: &str) -> String {
+        let json: serde_json::Value = serde_json::from_str(&self.body).unwrap_or_default();
+        http::quote(json[field].as_str().unwrap_or(&self.body), &self.sent)
+    }
+}
+
+/// The time from now to a Unix second.
+pub(crate) fn until(second: i64) -> Duration {
+    Duration::from_secs(second.saturating_sub(jiff::Timestamp::now().as_second()).try_into().unwrap_or(0))
+}
+
+#[cfg(test)]
+mod tests {
+    use infercanary_model::config::Http;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_server_that_never_answers_is_given_up_on() {
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", silent.local_addr().unwrap()).parse().unwrap();
+        let request = http::client(&Http::default(), &url).unwrap().get(url);
+        let cause = Reply::to(request, Duration::from_millis(50)).await.err();
+        assert_eq!(cause.as_deref(), Some("no reply within 50ms"));
+    }
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let asked = |value: &str| {
+            let headers = HeaderMap::from_iter([("retry-after".parse().unwrap(), value.parse().unwrap())]);
+            Reply {
+                status: StatusCode::TOO_MANY_REQUESTS,
+                headers,
+                body: String::new(),
+                sent: HeaderMap::new(),
+            }
+            .retry_after()
+        };
+        assert_eq!(asked("7"), Some(Duration::from_secs(7)));
+        assert_eq!(asked("Sun, 06 Nov 1994 08:49:37 GMT"), Some(Duration::ZERO));
+        assert!(asked("Fri, 01 Jan 2100 00:00:00 GMT") > Some(Duration::from_secs(86_400)));
+        assert_eq!(asked("soon"), None);
+    }
+}
