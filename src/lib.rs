@@ -4,6 +4,7 @@
 
 pub mod commands;
 mod conclusion;
+mod destination;
 pub mod exporter;
 mod measure;
 mod process;

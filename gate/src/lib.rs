@@ -4,7 +4,7 @@ pub mod desk;
 pub mod explain;
 pub mod github;
 pub mod judge;
-pub mod markdown;
+mod markdown;
 pub mod matrix;
 pub mod prometheus;
 pub mod render;

@@ -5,7 +5,7 @@ const BREAK: char = '\u{200b}';
 
 /// Text that reads as itself in a sentence, a list item or a table cell: it makes no markup, HTML,
 /// link or mention, and stays on one line.
-pub fn inert(text: &str) -> String {
+pub(crate) fn inert(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     let mut chars = text.trim().chars().peekable();
     while let Some(c) = chars.next() {

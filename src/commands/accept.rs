@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use infercanary_gate::{github::Subject, render};
 
 use crate::{
+    destination::{Destination, GitHubArgs},
     process,
-    publish::{Destination, GitHubArgs},
 };
 
 /// The flags of `accept`.

@@ -1,6 +1,9 @@
 //! Runs read back from real stores equal the runs that were shown to them.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{
+    net::SocketAddr,
+    time::{Duration, SystemTime},
+};
 
 use infercanary_gate::{
     judge::REVISION_ROUNDS,
@@ -10,9 +13,9 @@ use infercanary_model::{config, figure::Figure, series::to_samples, summary::Sum
 use serde_json::{Value, json};
 
 use crate::support::{
-    gauges::{Gauges, round},
-    process::wait_until,
-    programs::Desk,
+    gauges::{Gauges, lines, round},
+    process::{tool, wait_until},
+    programs::{Desk, Ran},
     prometheus::{Flavour, Options, Prometheus},
 };
 
@@ -137,46 +140,46 @@ async fn a_run_with_absent_or_nan_figures_is_missing_data_until_a_scrape_holds_a
     }
 }
 
-/// A Prometheus that has scraped a run of each of these revisions of `main`, numbered from 1. It
-/// misses those that are empty.
-async fn history(revisions: &[(&str, usize)]) -> Prometheus {
-    let gauges = Gauges::start().await;
-    let interval = Duration::from_millis(50);
-    let prometheus =
-        Prometheus::start(Options { targets: vec![gauges.address], interval, ..Options::default() }).await;
-    let mut run = round("main", "", "origin", 1).remove(0);
-    let revisions = revisions.iter().flat_map(|&(revision, count)| std::iter::repeat_n(revision, count));
+/// A Prometheus with so many runs of each of these revisions of `main`, numbered from 1, and one every
+/// five minutes until now. It has missed those of the empty revision.
+async fn history(revisions: &[(&str, usize)]) -> (Prometheus, Desk) {
+    let revisions: Vec<_> = revisions.iter().flat_map(|&(revision, count)| vec![revision; count]).collect();
+    let start = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() - 300 * revisions.len() as u64;
+    let (desk, mut run, mut samples) =
+        (Desk::new(""), round("main", "", "origin", 1).remove(0), String::new());
     for (sequence, revision) in (1..).zip(revisions).filter(|(_, revision)| !revision.is_empty()) {
-        (run.sequence, run.ended, run.identity.revision) = (sequence, sequence as f64, revision.into());
-        gauges.show(std::slice::from_ref(&run));
-        let query = format!("infercanary_last_run_sequence == {sequence}");
-        wait_until("it is scraped", async || prometheus.query(&query).await.pop().ok_or(query.clone())).await;
+        let time = start + 300 * sequence;
+        (run.sequence, run.ended, run.identity.revision) = (sequence, time as f64, revision.into());
+        samples.extend(lines(&run).iter().map(|line| format!("{line} {time}\n")));
     }
-    prometheus
+    desk.write("samples", &(samples + "# EOF\n"));
+    Ran::of(desk.command(tool("promtool"), "tsdb create-blocks-from openmetrics samples data"))
+        .await
+        .expect(0);
+    (Prometheus::start(Options { data: desk.path("data"), ..Options::default() }).await, desk)
 }
 
-/// Whether `gate` says that runs of this revision of `main` are missing.
-async fn misses_runs(prometheus: &Prometheus, revision: &str) -> bool {
+/// `gate` on this revision of `main`, whose runs are all alike.
+async fn gate(prometheus: &Prometheus, revision: &str) -> Ran {
     let sides = format!("--baseline main@old --candidate main@{revision} --prometheus {}", prometheus.url);
-    let verdict = Desk::new("").infercanary(&format!("gate {sides} --format json")).await.expect(3).json();
-    verdict["findings"].as_array().unwrap().iter().any(|finding| finding["kind"] == "missing_runs")
+    Desk::new("").infercanary(&format!("gate {sides} --format json")).await
 }
 
 #[tokio::test]
 async fn a_long_history_is_cut_to_the_latest_rounds_and_the_cut_is_no_gap() {
-    let prometheus = history(&[("old", HISTORY_ROUNDS + 2), ("new", REVISION_ROUNDS + 3)]).await;
+    let (prometheus, _data) = history(&[("old", HISTORY_ROUNDS + 2), ("new", REVISION_ROUNDS + 3)]).await;
     let (old, new) = (HISTORY_ROUNDS as u64 + 2, REVISION_ROUNDS as u64 + 3);
     let runs = store(&prometheus.url, &[]).runs("main", None, DAY).await.unwrap();
     let expected: Vec<_> = (3..=old).chain(old + 4..=old + new).collect();
     assert_eq!(runs.iter().map(|run| run.sequence).collect::<Vec<_>>(), expected);
-    assert!(!misses_runs(&prometheus, "new").await);
+    gate(&prometheus, "new").await.expect(0);
 }
 
 #[tokio::test]
 async fn other_previews_between_two_attempts_are_no_gap_but_an_unscraped_run_is() {
     let attempts = [("whole", 2), ("old", 1), ("holed", 2), ("", 1)];
-    let later = [("others", HISTORY_ROUNDS + 5), ("whole", 1), ("holed", 1)];
-    let prometheus = history(&[&[("old", 1)], &attempts[..], &later].concat()).await;
-    assert!(!misses_runs(&prometheus, "whole").await);
-    assert!(misses_runs(&prometheus, "holed").await);
+    let later = [("others", 3 * HISTORY_ROUNDS), ("whole", 1), ("holed", 1)];
+    let (prometheus, _data) = history(&[&[("old", 3)], &attempts[..], &later].concat()).await;
+    gate(&prometheus, "whole").await.expect(0);
+    assert_eq!(gate(&prometheus, "holed").await.expect(3).json()["findings"][0]["kind"], "missing_runs");
 }

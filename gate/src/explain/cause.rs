@@ -1,9 +1,9 @@
 //! The causes that can be named.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 /// Why requests were slow or unserved.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     /// Requests wait for a place in the batch.
@@ -38,7 +38,7 @@ pub enum Cause {
 
 impl Cause {
     /// The cause in a sentence.
-    pub const fn title(self) -> &'static str {
+    pub(super) const fn title(self) -> &'static str {
         match self {
             Self::SequenceLimit => "queueing at the sequence limit",
             Self::Prefill => "queueing behind prefill",

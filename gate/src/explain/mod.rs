@@ -11,13 +11,13 @@ mod steps;
 use std::fmt;
 
 use infercanary_model::{cell::Measure, figure::Figure, summary::Summary};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use self::change::Change;
 pub use self::{cause::Cause, single::run};
 
 /// What the evidence says. It is plain text, and may hold names from a config.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Explanation {
     /// The likely cause. There is none where the evidence is missing or mixed.
     pub cause: Option<Cause>,

@@ -45,14 +45,22 @@ fn making_a_candidate_slower_never_improves_its_verdict() {
     whole.history = measure(&whole.config, "", "older", -50_000.0, 20);
     let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
     let mut steps = BTreeSet::new();
-    for trial in 0..100 {
+    for trial in 0..200 {
         let mut lab = if random.random() { whole.clone().with_restarts() } else { whole.clone() };
-        lab.candidate.truncate(2 * random.random_range(2..=12));
+        lab.candidate.truncate(2 * [2, 3, 3, 3, 4, 5, 8, 12][random.random_range(0..8)]);
         lab.baseline.truncate(2 * random.random_range(3..=18));
         lab.history.truncate(if random.random() { 0 } else { 40 });
         let noise = random.random_range(1.001..1.15);
         for run in lab.baseline.iter_mut().chain(&mut lab.candidate).chain(&mut lab.history) {
             slow_down(run, random.random_range(1.0..noise));
+        }
+        // In half of the trials it begins with one metric that is worse throughout.
+        let (worse, factor) = (Metric::ALL.get(random.random_range(0..14)), random.random_range(1.0..2.0));
+        for run in &mut lab.candidate {
+            change_latencies(
+                run,
+                |metric, _, value| if Some(&metric) == worse { value * factor } else { value },
+            );
         }
         let mut before = lab.judge().decision;
         for _ in 0..12 {
