@@ -1,8 +1,11 @@
 //! The scripts of the GitHub Action, run as its steps run them.
 
-use crate::support::{
-    actions::{Job, MERGE, Step, pull_request},
-    github::{GitHub, HEAD},
+use crate::{
+    github_comment::{STATUS, fault},
+    support::{
+        actions::{Job, MERGE, Step, assert_backed_off, pull_request},
+        github::{GitHub, HEAD},
+    },
 };
 
 pub async fn script(job: &Job, name: &str, variables: &[(&str, &str)]) -> Step {
@@ -103,4 +106,17 @@ async fn only_a_change_outside_the_paths_passes_unmeasured() {
     assert_eq!(changes("my chart\n").await.outputs["changed"], "false");
     let status = github.forge().statuses.remove(0);
     assert_eq!([&status.sha, &status.state, &status.context], [HEAD, "success", "infercanary/h100"]);
+}
+
+#[tokio::test]
+async fn nothing_passes_unmeasured_while_github_is_down() {
+    let github = GitHub::start().await;
+    github.forge().faults.push(fault(STATUS, 503, usize::MAX));
+    let job = Job::new(&github, &pull_request());
+    for side in ["base", "candidate"] {
+        in_checkout(&job, side, "echo same >profile; git add .").await;
+    }
+    let step = script(&job, "changes", &[("PATHSPECS", "profile"), ("SHA", HEAD), ("COMMENT_KEY", "")]).await;
+    assert!(step.code != 0 && step.outputs.is_empty(), "{step:?}");
+    assert_backed_off(&github.forge().times(STATUS));
 }

@@ -9,13 +9,15 @@ use std::{
 use infercanary_model::{run, summary::Summary};
 use rustix::process::Signal;
 
-use crate::github_accept::REASON;
-use crate::support::{
-    gauges::{file, recent},
-    github::{GitHub, HEAD, PULL, REPOSITORY, TOKEN},
-    mock::{self, Mock},
-    process::{Process, wait_until},
-    programs::{Desk, INFERCANARY, PATIENT, Ran, exit_code, pattern, signal, simulator},
+use crate::{
+    github_accept::REASON,
+    support::{
+        gauges::{file, recent},
+        github::{GitHub, HEAD, PULL, REPOSITORY, TOKEN},
+        mock::{self, Mock},
+        process::{Process, wait_until},
+        programs::{Desk, INFERCANARY, PATIENT, Ran, exit_code, pattern, signal, simulator},
+    },
 };
 
 const SERVER: &str = "sim-step-ms: 40\nsim-request-ms: 0\n";
