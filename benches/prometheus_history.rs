@@ -5,7 +5,7 @@
 //! minutes and, for a moment, a gigabyte of disk.
 #![allow(clippy::unwrap_used)]
 
-#[allow(dead_code)]
+#[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/e2e/support"]
 mod support {
     pub mod gauges;

@@ -4,11 +4,7 @@
 //! descriptors and series stay flat and our counts equal the simulated server's.
 #![allow(clippy::unwrap_used)]
 
-#[allow(dead_code)]
-#[path = "support/usage.rs"]
-mod usage;
-
-#[allow(dead_code)]
+#[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/e2e/support"]
 mod support {
     pub mod process;
@@ -16,11 +12,17 @@ mod support {
     pub mod serve;
 }
 
-use std::time::{Duration, Instant};
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
 
 use infercanary_sim::Profile;
 use rustix::process::Signal;
-use support::programs::{Exporter, signal, simulator};
+use support::{
+    process::{megabytes, wait_until},
+    programs::{Exporter, signal, simulator},
+};
 
 const FAULTS: [&str; 6] = [
     "",
@@ -59,8 +61,8 @@ targets:
         tokio::time::sleep(Duration::from_secs(10)).await;
         let series = exporter.get("/metrics").await.lines().count();
         readings.push([
-            usage::megabytes(process, "VmRSS"),
-            usage::descriptors(process) as f64,
+            megabytes(process, "VmRSS"),
+            fs::read_dir(format!("/proc/{process}/fd")).unwrap().count() as f64,
             series as f64,
         ]);
     }
@@ -84,8 +86,7 @@ targets:
             Err(format!("{ours:?} against {theirs:?}"))
         }
     };
-    let ([served, broken], offered) =
-        support::process::wait_until("the counts agree between runs", agree).await;
+    let ([served, broken], offered) = wait_until("the counts agree between runs", agree).await;
     println!(
         "{offered} offered in {minutes} minutes; {served} served and {broken} broken streams, as the server counted"
     );

@@ -90,6 +90,6 @@ impl Args {
 pub fn write_report(path: &Path, runs: &[Run], verdict: Option<&Verdict>) -> Result<()> {
     fs::write(path, report::html(runs, verdict)?)
         .with_context(|| format!("cannot write {}", path.display()))?;
-    eprintln!("The report is in {}.", path.display());
+    process::say(format_args!("The report is in {}.", path.display()));
     Ok(())
 }

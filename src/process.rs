@@ -56,6 +56,7 @@ pub fn run(work: impl Future<Output = Result<ExitCode>>) -> ExitCode {
 }
 
 /// Writes to standard error what may hold outside text, which a CI job's log must not obey.
+/// Unlike `eprintln!`, it does not end the program over a full disk or a closed pipe.
 pub fn say(text: impl Display) {
     let _ = io::stderr().write_all(render::for_a_log(&text.to_string()).as_bytes());
 }

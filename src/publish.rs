@@ -85,7 +85,7 @@ impl Publisher {
         match published.comment {
             Some(Ok(Commented::Written(id))) => return (published.accepted, id),
             Some(Ok(Commented::Superseded)) => {
-                eprintln!("The pull request has moved on from {commit}, so its comment stays.")
+                say(format_args!("The pull request has moved on from {commit}, so its comment stays."))
             }
             Some(Err(error)) => say(format_args!("warning: the comment was not posted: {error}")),
             None => {}
@@ -99,6 +99,6 @@ fn append(name: &str, text: &str) {
     let Some(path) = variable(name) else { return };
     let file = fs::File::options().create(true).append(true).open(&path);
     if let Err(error) = file.and_then(|mut file| file.write_all(text.as_bytes())) {
-        eprintln!("warning: cannot write to {name} ({path}): {error}");
+        say(format_args!("warning: cannot write to {name} ({path}): {error}"));
     }
 }

@@ -118,7 +118,7 @@ impl Client {
         while process.child.try_wait().unwrap().is_none() {
             for member in usage::family(process.child.id()) {
                 let peak: &mut f64 = peaks.entry(member).or_default();
-                *peak = peak.max(usage::megabytes(member, "VmHWM"));
+                *peak = peak.max(crate::support::process::megabytes(member, "VmHWM"));
             }
             tokio::time::sleep(Duration::from_millis(97)).await;
         }

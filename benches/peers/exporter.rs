@@ -55,7 +55,10 @@ pub async fn idle() {
         shares.push((usage::cpu_seconds(process).0 - before) / 15.0 * 100.0);
     }
     let mean = shares.iter().sum::<f64>() / REPEATS as f64;
-    println!("idle, scraped every 15 s: {mean:.3}% of a core, {:.1} MB", usage::megabytes(process, "VmRSS"));
+    println!(
+        "idle, scraped every 15 s: {mean:.3}% of a core, {:.1} MB",
+        crate::support::process::megabytes(process, "VmRSS")
+    );
 }
 
 pub async fn scrapes() {
@@ -119,5 +122,8 @@ pub async fn scrapes() {
     println!(
         "TTFT p99 error beside them: {quiet:.2} ms unscraped, {scraped:.2} ms with a scrape every second"
     );
-    println!("peak memory: {:.0} MB", usage::megabytes(exporter.process.child.id(), "VmHWM"));
+    println!(
+        "peak memory: {:.0} MB",
+        crate::support::process::megabytes(exporter.process.child.id(), "VmHWM")
+    );
 }

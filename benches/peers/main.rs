@@ -7,12 +7,10 @@
 mod clients;
 mod exporter;
 mod server;
-#[allow(dead_code)]
-#[path = "../support/usage.rs"]
 mod usage;
 mod waits;
 
-#[allow(dead_code)]
+#[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/e2e/support"]
 mod support {
     pub mod process;

@@ -6,7 +6,7 @@ use infercanary_model::{
     budget::DAY,
     config::{Config, Objective, Target},
     pattern::{Load, Pattern},
-    schedule::{SEEDS, Schedule},
+    schedule::{self, SEEDS},
 };
 use infercanary_probe::{Probe, http};
 
@@ -44,11 +44,7 @@ impl Plan {
         let patterns = config.patterns_for(target);
         let mut round_tokens = vec![0; SEEDS as usize];
         for pattern in &patterns {
-            // A trace is the same under every seed, and may be long.
-            let same = matches!(pattern.load, Load::Trace(_)).then(|| Schedule::new(pattern, 0).tokens());
-            for (seed, tokens) in (0..).zip(&mut round_tokens) {
-                *tokens += same.unwrap_or_else(|| Schedule::new(pattern, seed).tokens());
-            }
+            round_tokens.iter_mut().zip(schedule::tokens(pattern)).for_each(|(round, run)| *round += run);
         }
         if let Some((budget, round)) =
             target.token_budget().zip(round_tokens.iter().max()).filter(|(budget, round)| budget < round)

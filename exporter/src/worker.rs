@@ -158,7 +158,9 @@ impl Worker {
             match self.prepare(pattern).await {
                 Ok(()) => return,
                 // An outage is measured like anything else, but a preview is still being deployed.
-                Err(Error::Unreachable { .. }) if !self.entry.plan.target.on_demand => return,
+                Err(Error::Unreachable { .. } | Error::Exhausted) if !self.entry.plan.target.on_demand => {
+                    return;
+                }
                 Err(_) => sleep(RETRY).await,
             }
         }
@@ -178,7 +180,8 @@ impl Worker {
         self.entry.desk.report(|progress| progress.problem.clone_from(&problem));
         let before = self.entry.update(|status| {
             // A server that lists its models but serves nothing stays down until it serves.
-            if problem.is_some() || status.problem.is_some() || status.up.is_none() {
+            let is_news = problem.is_some() || status.problem.is_some() || status.up.is_none();
+            if is_news && error != Some(&Error::Exhausted) {
                 status.up = Some(problem.is_none());
             }
             std::mem::replace(&mut status.problem, problem.clone())

@@ -129,6 +129,8 @@ pub enum Kind {
     MissingRuns,
     /// Many of the candidate's runs cannot be judged, or its server restarted in one.
     InvalidRuns,
+    /// A wrong clock has left unknown which of a side's revisions is the latest.
+    ClockJump,
     /// A run lacks a figure.
     MissingFigures,
     /// The candidate's replies or prompts are shorter.

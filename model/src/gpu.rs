@@ -6,6 +6,7 @@ use crate::{
     figure::{Figure, Figures},
     named_enum,
     statistics::{Level, rise, total},
+    text,
 };
 
 named_enum! {
@@ -76,12 +77,14 @@ impl GpuSample {
 }
 
 /// The kind and number of devices, such as `2 x NVIDIA L4`.
-pub fn describe(devices: &[GpuSample]) -> String {
+pub(crate) fn describe(devices: &[GpuSample]) -> String {
     let mut counts = BTreeMap::<&str, usize>::new();
     for device in devices {
         *counts.entry(&device.name).or_default() += 1;
     }
-    counts.iter().map(|(name, count)| format!("{count} x {name}")).collect::<Vec<_>>().join(", ")
+    let kinds: Vec<_> = counts.iter().map(|(name, count)| format!("{count} x {name}")).collect();
+    // It becomes a label, and some stores refuse a scrape over a long one.
+    text::one_line(&kinds.join(", "), 256)
 }
 
 fn sum(devices: &[GpuSample], field: Field) -> Option<f64> {

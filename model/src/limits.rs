@@ -4,7 +4,7 @@ use std::time::Duration;
 
 /// Size of a config file.
 pub const CONFIG_BYTES: u64 = 1 << 20;
-/// Size of a trace or a prompts file.
+/// Size of a trace, a prompts file or a run file.
 pub const DATA_BYTES: u64 = 2 << 30;
 /// Targets in one config.
 pub const TARGETS: usize = 1_000;
@@ -32,7 +32,11 @@ pub const DURATION: Duration = Duration::from_secs(366 * 86_400);
 pub const TIMEOUT: Duration = Duration::from_secs(3_600);
 /// Replicas of one target.
 pub const REPLICAS: usize = 64;
+/// GPUs of one target.
+pub const GPUS: usize = 64;
 /// One line of a streamed reply.
 pub const STREAM_LINE_BYTES: usize = 1 << 20;
-/// Any reply that is read whole, such as a server's `/metrics`.
-pub const PAGE_BYTES: usize = 32 << 20;
+/// A page of metrics.
+pub const METRICS_BYTES: usize = 32 << 20;
+/// Any other page, such as the list of models.
+pub const PAGE_BYTES: usize = 4 << 20;

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 
 use crate::{cell::Metric, histogram::Stored, summary::Summary, timeline::Timeline};
 
@@ -72,7 +75,7 @@ pub fn from_lines<T: DeserializeOwned>(file: &str) -> Result<Lines<T>, String> {
                 return Err(format!("line {number} has format {format}, which needs a newer infercanary"));
             }
             Ok(_) => lines.runs.push(serde_json::from_str(line).map_err(wrong)?),
-            Err(error) if error.is_eof() && starts_like_a_run(line) => lines.torn.push(number),
+            Err(_) if is_torn(line) => lines.torn.push(number),
             Err(error) => return Err(wrong(error)),
         }
     }
@@ -84,7 +87,11 @@ fn trim(line: &str) -> &str {
     line.trim_matches(|c: char| c.is_whitespace() || c == '\0')
 }
 
-fn starts_like_a_run(line: &str) -> bool {
+/// Whether the line is the start of a run.
+fn is_torn(line: &str) -> bool {
     const START: &str = r#"{"format":"#;
-    line.starts_with(START) || START.starts_with(line)
+    let ends_early = |json: &str| serde_json::from_str::<IgnoredAny>(json).is_err_and(|error| error.is_eof());
+    // A cut after a number's sign or point reads as a wrong number, until a digit follows.
+    (line.starts_with(START) || START.starts_with(line))
+        && (ends_early(line) || ends_early(&format!("{line}0")))
 }

@@ -16,6 +16,21 @@ pub fn seed_of_round(round: u64) -> u32 {
     (round % u64::from(SEEDS)) as u32
 }
 
+/// The prompt and output tokens of a run under each seed. Those of a very large one are estimated from its start.
+pub fn tokens(pattern: &Pattern) -> [u64; SEEDS as usize] {
+    const SAMPLE: usize = 100_000;
+    let sum = |seed, requests| -> u64 {
+        let schedule = Schedule::new(pattern, seed).take(requests);
+        schedule.map(|planned| u64::from(planned.prompt_tokens + planned.output_tokens)).sum()
+    };
+    let samples = pattern.requests() / SAMPLE as f64;
+    match pattern.load {
+        Load::Trace(_) => [sum(0, usize::MAX); _],
+        _ if samples > 1.0 => [(sum(0, SAMPLE) as f64 * samples).round() as u64; _],
+        _ => std::array::from_fn(|seed| sum(seed as u32, usize::MAX)),
+    }
+}
+
 /// The start of a prompt, as blocks of text. Within a run, an id always stands for the same text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Prefix {
@@ -68,11 +83,6 @@ impl<'a> Schedule<'a> {
             stage_start: Duration::ZERO,
             into_stage: 0.0,
         }
-    }
-
-    /// Prompt and output tokens of all its requests.
-    pub fn tokens(self) -> u64 {
-        self.map(|planned| u64::from(planned.prompt_tokens + planned.output_tokens)).sum()
     }
 
     fn next_time(&mut self, arrivals: Arrivals, stages: &[Stage]) -> Option<Duration> {

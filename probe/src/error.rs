@@ -14,6 +14,11 @@ pub enum Error {
         /// What happened.
         cause: String,
     },
+    /// Our own machine has no socket to spare, which says nothing of the server.
+    #[error(
+        "this process has run out of sockets, ports or memory; raise its limits, or lower `max_in_flight`"
+    )]
+    Exhausted,
     /// The server answers, but will not serve what the config asks of it.
     #[error("{0}")]
     Refused(String),

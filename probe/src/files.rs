@@ -65,18 +65,22 @@ impl RunFile {
     pub fn open_if(path: Option<&Path>) -> Result<(Option<Self>, Vec<Summary>), Error> {
         let Some(path) = path else { return Ok((None, Vec::new())) };
         let file = File::options().read(true).append(true).create(true).open(path);
-        let file =
-            file.map_err(|error| Error::Settings(format!("cannot write {}: {error}", path.display())))?;
+        let file = file.map_err(|error| cannot_write(path, &error))?;
         let is_empty = file.metadata().is_ok_and(|metadata| metadata.len() == 0);
         Ok((Some(Self { path: path.into(), file }), if is_empty { Vec::new() } else { runs(path)? }))
     }
 
-    /// Adds a run as one line.
+    /// Adds a run as one line, which is on the disk when this returns.
     pub fn append(&mut self, run: &Run) -> Result<(), Error> {
         let line_break = if self.ends_mid_line().unwrap_or(false) { "\n" } else { "" };
         let line = format!("{line_break}{}\n", run::to_line(run));
-        (self.file.write_all(line.as_bytes()))
-            .map_err(|error| Error::Settings(format!("cannot write {}: {error}", self.path.display())))
+        self.write(&line).map_err(|error| cannot_write(&self.path, &error))
+    }
+
+    fn write(&mut self, line: &str) -> io::Result<()> {
+        self.file.write_all(line.as_bytes())?;
+        // A network disk says only now that it is full. A pipe has nothing to store.
+        if self.file.metadata()?.is_file() { self.file.sync_data() } else { Ok(()) }
     }
 
     fn ends_mid_line(&mut self) -> io::Result<bool> {
@@ -85,4 +89,8 @@ impl RunFile {
         self.file.read_exact(&mut last)?;
         Ok(last != *b"\n")
     }
+}
+
+fn cannot_write(path: &Path, error: &io::Error) -> Error {
+    Error::Settings(format!("cannot write {}: {error}", path.display()))
 }

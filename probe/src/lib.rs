@@ -13,10 +13,12 @@ mod pool;
 mod probe;
 mod prompt;
 mod request;
+mod resources;
 mod setup;
 pub mod stream;
 
 pub use engine::Event;
 pub use error::Error;
-pub use monitor::{ServedModel, local_gpus};
-pub use probe::{Probe, raise_open_file_limit};
+pub use monitor::{ServedModel, gpu_metrics, local_gpus, server_metrics};
+pub use probe::Probe;
+pub use resources::raise_open_file_limit;

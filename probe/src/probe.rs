@@ -16,7 +16,6 @@ use infercanary_model::{
     run::Run,
     summary::{Identity, Invalid},
 };
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::{
     Error,
@@ -35,13 +34,6 @@ const HEAD_START: Duration = Duration::from_millis(10);
 const WAKE_RETRY: Duration = Duration::from_millis(250);
 
 type Observer<'a> = &'a mut (dyn FnMut(Event<'_>) + Send);
-
-/// Lets this process hold as many connections as the system allows it.
-pub fn raise_open_file_limit() {
-    let limit = getrlimit(Resource::Nofile);
-    // Where this fails, running out of sockets marks the run invalid.
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum.or(Some(10_240)), ..limit });
-}
 
 /// Measures one target.
 pub struct Probe {
@@ -135,6 +127,8 @@ impl Probe {
         if self.set_up_for.as_ref() == Some(&self.look) {
             return Ok(());
         }
+        // What has answered so far may have been a placeholder for the server.
+        self.monitor.forget_version_page();
         let sender = Sender::new(&self.target)?;
         let questions = Questions {
             target: &self.target,

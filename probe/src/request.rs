@@ -1,7 +1,6 @@
 //! One request, from its intended send time to its one outcome.
 
 use std::{
-    io,
     sync::{PoisonError, RwLock},
     time::{Duration, Instant},
 };
@@ -15,7 +14,6 @@ use reqwest::{
     Client, Method, Request, Response, StatusCode,
     header::{ACCEPT, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue},
 };
-use rustix::io::Errno;
 use tokio::time::{timeout, timeout_at};
 use url::Url;
 
@@ -23,6 +21,7 @@ use crate::{
     Error,
     http::{self, Transport},
     pool::Pool,
+    resources,
     stream::{Failure, Stream},
 };
 
@@ -127,7 +126,7 @@ impl Sender {
     async fn exchange(&self, body: Bytes, due: Instant, progress: &mut Progress) -> Result<(), Failure> {
         // Boxed, so that a long stream does not hold the memory that connecting needs.
         let (client, mut response) =
-            Box::pin(self.open(body, progress)).await.map_err(|error| self.failure(&error))?;
+            Box::pin(self.open(body, progress)).await.map_err(|error| failure(&error))?;
         let status = response.status();
         progress.status = Some(status);
         let closes = response
@@ -140,7 +139,7 @@ impl Sender {
             return Err(Failure::new(Reason::of_status(status.as_u16()), format!("{status}: {said}")));
         }
         let ended = loop {
-            match response.chunk().await.map_err(|error| self.failure(&error))? {
+            match response.chunk().await.map_err(|error| failure(&error))? {
                 None => break true,
                 Some(bytes) => progress.stream.feed(due.elapsed(), &bytes),
             }
@@ -171,18 +170,15 @@ impl Sender {
         let response = client.execute(request()).await?;
         Ok((client, response))
     }
+}
 
-    fn failure(&self, error: &reqwest::Error) -> Failure {
-        let errno =
-            http::causes(error).find_map(|cause| Errno::from_io_error(cause.downcast_ref::<io::Error>()?));
-        let reason = match errno {
-            Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::NOBUFS) => Reason::Client,
-            // Out of local ports. For `localhost` it can also mean a machine without IPv6.
-            Some(Errno::ADDRNOTAVAIL) if self.url.host_str() != Some("localhost") => Reason::Client,
-            _ if error.is_builder() => Reason::Client,
-            _ if error.is_connect() => Reason::Connect,
-            _ => Reason::Reset,
-        };
-        Failure::new(reason, http::describe(error))
-    }
+fn failure(error: &reqwest::Error) -> Failure {
+    let reason = if resources::ran_out(error) {
+        Reason::Client
+    } else if error.is_connect() {
+        Reason::Connect
+    } else {
+        Reason::Reset
+    };
+    Failure::new(reason, http::describe(error))
 }

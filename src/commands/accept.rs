@@ -32,7 +32,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             Ok(ExitCode::SUCCESS)
         }
         Err(lacking) => {
-            eprintln!("Not accepted: {lacking}.");
+            process::say(format_args!("Not accepted: {lacking}."));
             Ok(ExitCode::FAILURE)
         }
     }

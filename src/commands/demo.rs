@@ -21,9 +21,9 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    eprintln!(
+    process::say(format_args!(
         "A pull request lowers max-num-seqs from 256 to 2 on a simulated server. Is that a regression?"
-    );
+    ));
     let config = Config::from_yaml(include_str!("demo.yaml"))?;
     let contender = |name: &str, sequences: u32| {
         let setting = format!("max-num-seqs: {sequences}");

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 
 use crate::support::{
     mock::{self, Mock},
-    process::{free_address, wait_until},
+    process::{free_address, wait_for, wait_until},
     programs::{Desk, EXPORTER, Exporter, PATIENT, Ran, exit_code, pattern, signal, simulator},
     serve::client,
 };
@@ -205,7 +205,7 @@ async fn a_sleeping_server_falls_asleep_and_its_cold_start_is_measured_apart() {
     let target = one_target(&server.url(), "interval: 0s, sleeps: {after: 1s, timeout: 1m}");
     let exporter = Exporter::start(&format!("{PATIENT}{target}{}", pattern(3, 100, "timeout: 5s"))).await;
     exporter.runs(1).await;
-    wait_until("it sleeps", async || server.is_asleep().then_some(()).ok_or(String::new())).await;
+    wait_for("it sleeps", || server.is_asleep()).await;
     assert_eq!(exporter.sum("target_up", &[]).await, Some(1.0));
     let seconds = exporter.until("last_cold_start_seconds", &[], |_| true).await;
     println!("a cold start of 6 s was reported as {seconds} s");

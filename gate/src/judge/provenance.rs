@@ -8,11 +8,14 @@ use std::{
 use infercanary_model::summary::{Invalid, Summary};
 
 use super::{
-    Case, FEWEST_PAIRS, REVISION_ROUNDS,
+    Case, FEWEST_PAIRS, REVISION_ROUNDS, Side,
     pairs::Paired,
     runs::{self, Evidence, Runs},
 };
 use crate::verdict::{Effect, Finding, Kind};
+
+/// Seconds by which the measuring machine's clock may be ahead of ours.
+const CLOCK_SKEW: f64 = 300.0;
 
 /// What bars a pass, whatever the figures are.
 pub(super) fn findings(case: &Case<'_>, evidence: &Evidence<'_>, patterns: &[Paired<'_>]) -> Vec<Finding> {
@@ -27,6 +30,8 @@ pub(super) fn findings(case: &Case<'_>, evidence: &Evidence<'_>, patterns: &[Pai
         several_targets("baseline", baseline),
         several_targets("candidate", candidate),
         short.iter().find_map(|paired| refused_baseline(case, evidence, paired)),
+        dated_ahead(case, &case.baseline, baseline),
+        dated_ahead(case, &case.candidate, candidate),
         missing_runs(candidate),
         restarted(candidate),
         failed_to_start(candidate),
@@ -112,6 +117,19 @@ fn refused_baseline(case: &Case<'_>, evidence: &Evidence<'_>, paired: &Paired<'_
         "{pattern}: the sides were sent different workloads ({before} and {after}). Measure both with one config."
     );
     bar(Kind::OtherWorkload, message)
+}
+
+/// Runs from a clock that has since been set back look later than all that followed them.
+fn dated_ahead(case: &Case<'_>, side: &Side<'_>, runs: &Runs<'_>) -> Option<Finding> {
+    let was_chosen =
+        side.revision.is_none() && runs.all.iter().any(|run| run.identity.revision != runs.revision);
+    runs.all.last().filter(|run| was_chosen && run.ended > case.now + CLOCK_SKEW)?;
+    let message = format!(
+        "{0} has runs that are dated in the future, so {1} may not be its latest revision. Check the clocks, \
+         and name the revision as {0}@REVISION.",
+        side.label, runs.revision
+    );
+    bar(Kind::ClockJump, message)
 }
 
 fn missing_runs(candidate: &Runs<'_>) -> Option<Finding> {

@@ -1,5 +1,11 @@
 //! Reads the samples of a Prometheus text page.
 
+/// Parsed, a page takes many times its bytes.
+const MOST_SAMPLES_AND_LABELS: usize = 500_000;
+const MOST_LINE_BYTES: usize = 64 << 10;
+/// Sums of smaller values stay finite. DCGM marks a blank field with a larger one.
+const MOST_VALUE: f64 = 1e18;
+
 /// One sample. Label values keep their escapes, since they are only compared and shown.
 #[derive(Debug, PartialEq)]
 pub(super) struct Series<'a> {
@@ -14,14 +20,24 @@ impl<'a> Series<'a> {
     }
 }
 
-/// The finite samples of a page. Buckets are most of a page and of no use here, so they are not parsed.
-pub(super) fn parse(page: &str) -> Vec<Series<'_>> {
-    page.lines().map(str::trim_start).filter(|line| !line.starts_with('#')).filter_map(sample).collect()
+/// The samples whose names have one of these beginnings, or none if there are more than any server has.
+pub(super) fn parse<'a>(page: &'a str, prefixes: &[&str]) -> Vec<Series<'a>> {
+    let is_wanted = |line: &&str| prefixes.iter().any(|prefix| line.starts_with(prefix));
+    let (mut all, mut size) = (Vec::new(), 0);
+    for series in page.lines().map(str::trim_start).filter(is_wanted).filter_map(sample) {
+        size += 1 + series.labels.len();
+        if size > MOST_SAMPLES_AND_LABELS {
+            return Vec::new();
+        }
+        all.push(series);
+    }
+    all
 }
 
 fn sample(line: &str) -> Option<Series<'_>> {
     let (name, mut rest) = line.split_at(line.find(['{', ' ', '\t'])?);
-    if name.ends_with("_bucket") {
+    // Buckets are most of a page and of no use here.
+    if name.ends_with("_bucket") || line.len() > MOST_LINE_BYTES {
         return None;
     }
     let mut labels = Vec::new();
@@ -43,7 +59,8 @@ fn sample(line: &str) -> Option<Series<'_>> {
             inside = &value[end + 1..];
         };
     }
-    let value = rest.split_whitespace().next()?.parse().ok().filter(|value: &f64| value.is_finite())?;
+    let value =
+        rest.split_whitespace().next()?.parse().ok().filter(|value: &f64| value.abs() < MOST_VALUE)?;
     Some(Series { name, labels, value })
 }
 
@@ -53,13 +70,21 @@ mod tests {
 
     use super::*;
 
-    const PAGE: &str =
-        "# HELP a x\r\na:b{m=\"x} \\\"é\\\\\", n=\"\",} 1e3 17\r\nc NaN\nd_bucket{le=\"1\"} 2\ne 0.5";
+    const PAGE: &str = "# HELP a x\r\na:b{m=\"x} \\\"é\\\\\", n=\"\",} 1e3 17\r\nc NaN\nc 1e308\nd_bucket{le=\"1\"} 2\ne 0.5";
 
     #[test]
     fn labels_may_hold_anything_and_a_missing_value_is_no_sample() {
         let first = Series { name: "a:b", labels: vec![("m", "x} \\\"é\\\\"), ("n", "")], value: 1000.0 };
-        assert_eq!(parse(PAGE), [first, Series { name: "e", labels: Vec::new(), value: 0.5 }]);
+        assert_eq!(
+            parse(PAGE, &["a", "c", "d", "e"]),
+            [first, Series { name: "e", labels: Vec::new(), value: 0.5 }]
+        );
+    }
+
+    #[test]
+    fn only_wanted_samples_count_towards_the_limit() {
+        let page = "a 1\n".repeat(MOST_SAMPLES_AND_LABELS) + "b 1";
+        assert_eq!((parse(&page, &["b"]).len(), parse(&page, &["a", "b"]).len()), (1, 0));
     }
 
     #[test]
@@ -72,7 +97,7 @@ mod tests {
                     .swap(random.random_range(0..characters.len()), random.random_range(0..characters.len()));
             }
             let page = format!("{}\nlast 7", String::from_iter(damaged));
-            assert_eq!(parse(&page).last().map(|series| series.value), Some(7.0));
+            assert_eq!(parse(&page, &[""]).last().map(|series| series.value), Some(7.0));
         }
     }
 }

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use infercanary_model::{
     gpu::{Field, GpuSample, THROTTLE_REASONS},
-    text,
+    limits, text,
 };
 
 use super::exposition::{self, Series};
 
 const MIB: f64 = 1_048_576.0;
-/// More devices than one host has.
-const MOST_DEVICES: usize = 64;
+const OURS: &str = "infercanary_gpu_";
+const THEIRS: &str = "DCGM_FI_";
 
 /// dcgm-exporter's names after `DCGM_FI_`, and what turns their units into ours.
 const DCGM: [(&str, Field, f64); 10] = [
@@ -28,16 +28,16 @@ const DCGM: [(&str, Field, f64); 10] = [
 ];
 
 /// The devices on a page.
-pub(super) fn parse(page: &str) -> Vec<GpuSample> {
+pub fn parse(page: &str) -> Vec<GpuSample> {
     let mut devices = BTreeMap::new();
-    for series in exposition::parse(page) {
-        if let Some(name) = series.name.strip_prefix("infercanary_gpu_") {
+    for series in exposition::parse(page, &[OURS, THEIRS]) {
+        if let Some(name) = series.name.strip_prefix(OURS) {
             read_ours(name, &series, device(&mut devices, &series, ["gpu", "uuid", "gpu_model"]));
-        } else if let Some(name) = series.name.strip_prefix("DCGM_FI_") {
+        } else if let Some(name) = series.name.strip_prefix(THEIRS) {
             read_dcgm(name, series.value, device(&mut devices, &series, ["gpu", "UUID", "modelName"]));
         }
     }
-    devices.into_values().take(MOST_DEVICES).collect()
+    devices.into_values().take(limits::GPUS).collect()
 }
 
 fn device<'a>(

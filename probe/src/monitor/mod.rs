@@ -1,12 +1,12 @@
 //! What a target says of itself: who it is, how busy it is, and how its GPUs fare.
 
 mod exposition;
-mod gpu_metrics;
+pub mod gpu_metrics;
 mod lives;
 mod model;
 mod nvml;
 mod page;
-mod server_metrics;
+pub mod server_metrics;
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -118,6 +118,11 @@ impl Monitor {
         self.describe(target, model).await
     }
 
+    /// Looks for the version page again at the next [`Self::connect`].
+    pub(crate) fn forget_version_page(&mut self) {
+        self.version_pages = None;
+    }
+
     /// Who the server is now.
     pub(crate) async fn look(&self, target: &Target) -> Result<Look, Error> {
         self.describe(target, model::find(target).await?).await
@@ -140,7 +145,7 @@ impl Monitor {
     /// Reads the server and its GPUs.
     pub(crate) async fn read(&self) -> Reading {
         let replicas = self.replicas.iter().map(|(address, page)| async move {
-            let fetched = page.fetch().await.ok().filter(|fetched| !fetched.is_transient())?;
+            let fetched = page.metrics().await.filter(|fetched| !fetched.is_transient())?;
             let mut sample = server_metrics::parse(&fetched.body, &self.model);
             // llama.cpp tells its start in a header.
             let header = fetched.headers.get("process-start-time-unix");
@@ -159,7 +164,7 @@ impl Monitor {
         let mut found = match page {
             None => local_gpus().await,
             Some(page) => {
-                page.found().await.map(|fetched| gpu_metrics::parse(&fetched.body)).unwrap_or_default()
+                page.metrics().await.map(|fetched| gpu_metrics::parse(&fetched.body)).unwrap_or_default()
             }
         };
         found.retain(|gpu| devices.is_empty() || devices.contains(&gpu.index) || devices.contains(&gpu.uuid));

@@ -5,7 +5,7 @@ use reqwest::StatusCode;
 use serde_json::Value;
 
 use super::page::Page;
-use crate::{Error, http, setup::KEY_FIX};
+use crate::{Error, http, resources, setup::KEY_FIX};
 
 /// The model that a probe asks for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -28,6 +28,7 @@ pub(super) async fn find(target: &Target) -> Result<ServedModel, Error> {
     };
     let fetched = match page.fetch().await {
         Ok(fetched) => fetched,
+        Err(error) if resources::ran_out(&error) => return Err(Error::Exhausted),
         Err(error) if error.is_connect() => return Err(unreachable(http::describe(&error))),
         Err(error) => return unlisted(unreachable(http::describe(&error))),
     };

@@ -61,9 +61,22 @@ impl Page {
     }
 
     pub(super) async fn fetch(&self) -> reqwest::Result<Fetched> {
+        self.fetch_up_to(limits::PAGE_BYTES).await
+    }
+
+    /// A page of metrics. One that is over the limit comes empty, as sums over a part would be wrong.
+    pub(super) async fn metrics(&self) -> Option<Fetched> {
+        let mut fetched = self.fetch_up_to(limits::METRICS_BYTES).await.ok()?;
+        if fetched.body.len() >= limits::METRICS_BYTES {
+            fetched.body = String::new();
+        }
+        Some(fetched)
+    }
+
+    async fn fetch_up_to(&self, limit: usize) -> reqwest::Result<Fetched> {
         let response = self.client.get(self.url.clone()).headers(self.headers.clone()).send().await?;
         let (status, headers) = (response.status(), response.headers().clone());
-        Ok(Fetched { status, headers, body: http::body(response, limits::PAGE_BYTES).await? })
+        Ok(Fetched { status, headers, body: http::body(response, limit).await? })
     }
 
     /// The page, if the server has it.

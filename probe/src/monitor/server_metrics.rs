@@ -15,8 +15,11 @@ struct Page<'a> {
 }
 
 /// A page's reading. Of several names for one thing, the first that is present counts.
-pub(super) fn parse(page: &str, model: &str) -> ServerSample {
-    let page = Page { series: exposition::parse(page), model };
+pub fn parse(page: &str, model: &str) -> ServerSample {
+    let page = Page {
+        series: exposition::parse(page, &["vllm", "sglang", "llamacpp", "tgi", "process_start"]),
+        model,
+    };
     let llama_cached = page.sum(&["llamacpp_prompt_tokens_cached_total"]);
     // llama.cpp counts only the prompt tokens that it computed.
     let llama_prompt =

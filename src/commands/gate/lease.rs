@@ -91,7 +91,11 @@ impl Tenancy<'_, '_> {
                 Step::Decided(verdict) => return Ok(*verdict),
                 Step::Asked(rounds) => {
                     let left = self.round_time().saturating_mul(rounds as u32);
-                    eprintln!("round {}, about {} left", self.lease.seeds.len(), HumanDuration(left));
+                    process::say(format_args!(
+                        "round {}, about {} left",
+                        self.lease.seeds.len(),
+                        HumanDuration(left)
+                    ));
                 }
                 Step::Waiting(why) => {
                     if let Some(why) = why.as_ref().filter(|_| why != said) {

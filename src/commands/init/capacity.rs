@@ -6,6 +6,7 @@
 
 use std::time::Duration;
 
+use crate::process::say;
 use anyhow::{Result, ensure};
 use infercanary_model::{
     cell::Measure,
@@ -51,7 +52,7 @@ pub(super) async fn find(
         let requests = concurrency * if concurrency < 128 { 3 } else { 2 };
         let run = measure(pattern(shape, Load::Closed(ClosedLoop { concurrency, requests }))).await?;
         let served = run.outcomes.ok as f64 / run.duration;
-        eprintln!("{concurrency} at once: {} requests a second", text::number(served));
+        say(format_args!("{concurrency} at once: {} requests a second", text::number(served)));
         let gained = served > best * FULL;
         best = best.max(served);
         if !gained {
@@ -71,7 +72,7 @@ pub(super) async fn find(
         let miss = objectives.iter().find(|objective| !meets(&run, objective));
         let outcome =
             miss.map_or("meets the objectives".into(), |objective| format!("misses {}", objective.title()));
-        eprintln!("{} requests a second: {outcome}", text::number(rate));
+        say(format_args!("{} requests a second: {outcome}", text::number(rate)));
         *(if miss.is_none() { &mut met } else { &mut missed }) = rate;
         if missed < met * PRECISION {
             break;

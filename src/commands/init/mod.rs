@@ -3,7 +3,12 @@
 mod capacity;
 mod template;
 
-use std::{fs, io, path::PathBuf, time::Duration};
+use std::{
+    fs,
+    io::{self, Write},
+    path::PathBuf,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use infercanary_model::{
@@ -89,9 +94,7 @@ pub async fn run(args: Args) -> Result<()> {
     let yaml = findings.yaml(&small(&findings), &args.target)?;
     Config::from_yaml(&yaml).context("no config fits these figures")?;
     let path = args.out.display();
-    if let Err(error) =
-        fs::File::create_new(&args.out).and_then(|mut file| io::Write::write_all(&mut file, yaml.as_bytes()))
-    {
+    if let Err(error) = fs::File::create_new(&args.out).and_then(|mut file| file.write_all(yaml.as_bytes())) {
         // The measuring is not lost.
         process::print(&yaml)?;
         bail!("cannot write {path}: {error}; the config is printed above");
@@ -126,18 +129,18 @@ impl Args {
 
     async fn confirm(&self, findings: &Findings) -> Result<()> {
         let shape = small(findings);
-        eprintln!(
+        process::say(format_args!(
             "Finding capacity saturates {} for a few minutes, and its users will notice. It sends requests of {} prompt \
              and {} output tokens, doubling those in flight until the server is full (at most {MOST_CONCURRENCY}), and \
              then up to six trials of at most 30 s at that rate.",
             findings.target.url,
             shape.prompt_tokens.range().0,
             shape.output_tokens.range().0
-        );
+        ));
         if self.yes {
             return Ok(());
         }
-        eprint!("Go on? [y/N] ");
+        let _ = write!(io::stderr(), "Go on? [y/N] ");
         // Off this thread, so that Ctrl-C is heard.
         let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next())
             .await?
@@ -161,10 +164,10 @@ impl Args {
                 break ttft;
             }
             findings.shrink *= 2;
-            eprintln!(
+            process::say(format_args!(
                 "A lone request's first token took {}, so all lengths are halved.",
                 text::seconds(ttft)
-            );
+            ));
         };
         findings.objectives = self.objectives(lone_ttft);
         findings.capacity = capacity::find(&small(findings), &findings.objectives, measure).await?;

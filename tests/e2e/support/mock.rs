@@ -36,6 +36,25 @@ impl Request {
         self.body["max_tokens"].as_u64().or(self.body["max_completion_tokens"].as_u64()).unwrap()
     }
 
+    /// It asks for a completion, and not for a page.
+    pub fn is_completion(&self) -> bool {
+        self.path.ends_with("completions")
+    }
+
+    /// It is part of a run.
+    pub fn is_traffic(&self) -> bool {
+        self.is_completion() && !self.is_setup()
+    }
+
+    /// The answer of a healthy server that lists one model and has no other page.
+    pub fn answered(&self) -> String {
+        match &*self.path {
+            _ if self.is_completion() => self.served(),
+            "/v1/models" => reply(200, r#"{"data": [{"id": "mock"}]}"#),
+            _ => reply(404, ""),
+        }
+    }
+
     /// It is one of the one-token requests that come before any run.
     pub fn is_setup(&self) -> bool {
         self.output_tokens() == 1
@@ -77,28 +96,30 @@ impl Mock {
 
     /// The same, but it lists its model only while `is_up`.
     pub async fn start_listing(
-        is_up: impl Fn() -> bool + Clone + Send + 'static,
+        is_up: impl Fn() -> bool + Send + Sync + 'static,
         handle: impl Fn(Request, TcpStream) -> Handled + Send + Sync + 'static,
     ) -> Self {
+        Self::start_bare(move |request, socket| match request.is_completion() {
+            true => handle(request, socket),
+            false => write(if is_up() { request.answered() } else { reply(404, "") }, socket),
+        })
+        .await
+    }
+
+    /// Leaves every request to `handle`, pages too.
+    pub async fn start_bare(handle: impl Fn(Request, TcpStream) -> Handled + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let mock =
             Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
         let (handle, requests) = (Arc::new(handle), mock.requests.clone());
         tokio::spawn(async move {
             while let Ok((mut socket, _)) = listener.accept().await {
-                let (handle, requests, is_up) = (handle.clone(), requests.clone(), is_up.clone());
+                let (handle, requests) = (handle.clone(), requests.clone());
                 tokio::spawn(async move {
                     for reused in 0.. {
                         let request = read(&mut socket, reused).await?;
                         requests.lock().unwrap().push(request.clone());
-                        let handled = match &*request.path {
-                            path if path.ends_with("completions") => handle(request, socket),
-                            "/v1/models" if is_up() => {
-                                write(reply(200, r#"{"data": [{"id": "mock"}]}"#), socket)
-                            }
-                            _ => write(reply(404, ""), socket),
-                        };
-                        socket = handled.await.ok()??;
+                        socket = handle(request, socket).await.ok()??;
                     }
                     Some(())
                 });
@@ -113,7 +134,7 @@ impl Mock {
 
     /// The requests of runs.
     pub fn traffic(&self) -> Vec<Request> {
-        self.requests().into_iter().filter(|request| !request.body.is_null() && !request.is_setup()).collect()
+        self.requests().into_iter().filter(Request::is_traffic).collect()
     }
 }
 

@@ -42,6 +42,19 @@ pub async fn wait_until<T>(what: &str, mut check: impl AsyncFnMut() -> Result<T,
     }
 }
 
+/// Waits until something has happened.
+pub async fn wait_for(what: &str, has_happened: impl Fn() -> bool) {
+    wait_until(what, async || has_happened().then_some(()).ok_or(String::new())).await;
+}
+
+/// A size in a process's status, such as its peak `VmHWM`, in MB. It is 0 without Linux's `/proc`.
+pub fn megabytes(process: u32, key: &str) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+    let kilobytes =
+        status.split_once(&format!("{key}:")).and_then(|(_, rest)| rest.split_whitespace().next());
+    kilobytes.map_or(0.0, |kilobytes| kilobytes.parse::<f64>().unwrap() * 1024.0 / 1e6)
+}
+
 /// A child that is killed when this is dropped. A failing test prints the end of its log.
 pub struct Process {
     pub child: Child,

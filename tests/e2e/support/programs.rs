@@ -14,7 +14,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{
-    process::{Process, wait_until},
+    process::{Process, megabytes, wait_until},
     serve::client,
 };
 
@@ -91,8 +91,12 @@ impl Desk {
 
 impl Ran {
     pub async fn of(command: Command) -> Self {
-        let output =
-            tokio::process::Command::from(command).stdin(std::process::Stdio::null()).output().await.unwrap();
+        let output = tokio::process::Command::from(command)
+            .stdin(std::process::Stdio::null())
+            .kill_on_drop(true)
+            .output()
+            .await
+            .unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Self { code: output.status.code(), stdout, stderr }
     }
@@ -181,6 +185,14 @@ impl Exporter {
             found.filter(|found| wanted(*found)).ok_or(format!("it is {found:?}"))
         };
         wait_until(&format!("{name} {labels:?} is as wanted"), check).await
+    }
+
+    /// Fails if it has ever held more memory than this.
+    #[track_caller]
+    pub fn stayed_under(&self, most_megabytes: f64) {
+        let peak = megabytes(self.process.child.id(), "VmHWM");
+        println!("peak memory: {peak:.0} MB");
+        assert!(peak < most_megabytes, "{peak} MB");
     }
 
     /// Its own latest summaries, once there are `count`.

@@ -6,14 +6,6 @@ fn read(path: String) -> String {
     fs::read_to_string(path).unwrap_or_default()
 }
 
-/// A size in a process's status, such as `VmRSS`, in MB.
-pub fn megabytes(process: u32, key: &str) -> f64 {
-    let status = read(format!("/proc/{process}/status"));
-    let kilobytes =
-        status.split_once(&format!("{key}:")).and_then(|(_, rest)| rest.split_whitespace().next());
-    kilobytes.map_or(0.0, |kilobytes| kilobytes.parse::<f64>().unwrap() * 1024.0 / 1e6)
-}
-
 /// A process and all that it has started.
 pub fn family(process: u32) -> Vec<u32> {
     let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
@@ -29,8 +21,4 @@ pub fn cpu_seconds(process: u32) -> (f64, f64) {
         stat.rsplit(") ").next().unwrap().split(' ').map(|field| field.parse().unwrap_or(0.0)).collect();
     // The unit is a hundredth of a second.
     ((fields[11] + fields[12]) / 100.0, (fields[13] + fields[14]) / 100.0)
-}
-
-pub fn descriptors(process: u32) -> usize {
-    fs::read_dir(format!("/proc/{process}/fd")).unwrap().count()
 }
