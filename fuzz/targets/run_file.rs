@@ -1,4 +1,4 @@
-//! A run file is refused, or can be judged and shown. Its first run is the baseline.
+//! A run file is refused, or can be judged and shown. Its first run is the baseline, and its last the candidate.
 #![no_main]
 
 use infercanary_gate::{
@@ -12,16 +12,35 @@ use infercanary_model::{
     summary::Summary,
 };
 
-/// Enough rounds of these runs for a verdict.
-fn rounds(runs: &[Run]) -> Vec<Summary> {
-    let round = |seed| runs.iter().map(move |run| Summary { seed, ..run.summary.clone() });
-    (0..3).flat_map(round).collect()
+const STORED: &str = include_str!("../../tests/formats/1.jsonl");
+const EXTREMES: [&str; 8] =
+    ["0", "-1", "1e-300", "1e9", "1e308", "-1e308", "4294967295", "18446744073709551615"];
+
+/// A stored run twice, with an extreme for a number at each three bytes. Mutated text is seldom a run.
+fn with_extremes(choices: &[u8]) -> String {
+    let twice = format!("{}\n", STORED.lines().next().unwrap_or_default()).repeat(2);
+    let mut pieces: Vec<_> = twice.split_inclusive([':', ',', '}']).map(String::from).collect();
+    let numbers: Vec<_> =
+        (0..pieces.len()).filter(|index| pieces[*index].starts_with(char::is_numeric)).collect();
+    for choice in choices.chunks_exact(3).take(8) {
+        let piece =
+            &mut pieces[numbers[usize::from(u16::from_be_bytes([choice[0], choice[1]])) % numbers.len()]];
+        piece.replace_range(..piece.len() - 1, EXTREMES[usize::from(choice[2]) % EXTREMES.len()]);
+    }
+    pieces.concat()
 }
 
-libfuzzer_sys::fuzz_target!(|file: &str| {
-    let Ok(run::Lines { runs, .. }) = run::from_lines::<Run>(file) else { return };
+/// Enough rounds of a run for a verdict.
+fn rounds(run: &Run, origin: &str) -> Vec<Summary> {
+    (0..3).map(|seed| Summary { seed, origin: origin.into(), ..run.summary.clone() }).collect()
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let file =
+        if bytes.starts_with(b"{") { String::from_utf8_lossy(bytes).into() } else { with_extremes(bytes) };
+    let Ok(run::Lines { runs, .. }) = run::from_lines::<Run>(&file) else { return };
     let Some((first, last)) = runs.first().zip(runs.last()) else { return };
-    let [baseline, candidate] = [first, last].map(|run| rounds(std::slice::from_ref(run)));
+    let (baseline, candidate) = (rounds(first, "a"), rounds(last, "b"));
     let side = |runs| Side { label: "file", revision: None, runs };
     let verdict = judge(&Case {
         baseline: side(&baseline),

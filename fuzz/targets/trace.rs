@@ -3,13 +3,13 @@
 
 use std::path::Path;
 
-use infercanary_model::{config::Config, pattern::Load, schedule::Schedule, text};
+use infercanary_model::{config::Config, pattern::Load, schedule::Schedule, text, trace::Trace};
 
 const CONFIG: &str = "{targets: [{name: t, url: 'http://h'}], patterns: [{name: p, trace: {file: f}}]}";
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     // Reading the config would take most of the time, and most files are refused.
-    if infercanary_model::trace::Trace::parse(&text::decode(file), &Default::default()).is_err() {
+    if Trace::parse(&text::decode(file), &Default::default()).is_err() {
         return;
     }
     let config = Config::parse(CONFIG, Path::new(""), &|_| Ok(file.into())).expect("the trace is good");

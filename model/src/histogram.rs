@@ -1,12 +1,18 @@
 //! One run's distribution of one metric, to a microsecond or three significant digits.
 
-use std::{borrow::Cow, time::Duration};
+use std::{borrow::Cow, io::Read, ops::Range, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use flate2::bufread::ZlibDecoder;
 use hdrhistogram::serialization::{self, Serializer as _};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 
 use crate::{cell::Percentile, summary::Quantiles};
+
+const DIGITS: u8 = 3;
+const V2_COOKIE: [u8; 4] = [0x1c, 0x84, 0x93, 0x13];
+/// Twice what a histogram with every bucket full takes.
+const MOST_UNPACKED_BYTES: u64 = 256 << 10;
 
 /// An HdrHistogram of microseconds.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,7 +20,7 @@ pub struct Histogram(hdrhistogram::Histogram<u32>);
 
 impl Default for Histogram {
     fn default() -> Self {
-        Self(hdrhistogram::Histogram::new(3).expect("three digits are within the library's range"))
+        Self(hdrhistogram::Histogram::new(DIGITS).expect("three digits are within the library's range"))
     }
 }
 
@@ -25,7 +31,7 @@ impl Histogram {
     }
 
     /// Adds an observation in microseconds.
-    pub fn record_micros(&mut self, micros: u32) {
+    pub(crate) fn record_micros(&mut self, micros: u32) {
         self.0.record(micros.into()).expect("the histogram grows to hold any 32-bit value");
     }
 
@@ -92,14 +98,28 @@ pub enum Stored {
 impl Stored {
     /// The histogram, unless its encoding is damaged.
     pub fn open(&self) -> Option<Cow<'_, Histogram>> {
-        let bytes = match self {
-            Self::Open(histogram) => return Some(Cow::Borrowed(histogram)),
-            Self::Packed(text) => BASE64_STANDARD.decode(text).ok()?,
-        };
-        Some(Cow::Owned(Histogram(
-            serialization::Deserializer::new().deserialize(&mut bytes.as_slice()).ok()?,
-        )))
+        match self {
+            Self::Open(histogram) => Some(Cow::Borrowed(histogram)),
+            Self::Packed(text) => unpack(&BASE64_STANDARD.decode(text).ok()?).map(Cow::Owned),
+        }
     }
+}
+
+/// The library allocates whatever a header asks for, so it gets only those that [`Histogram`] can have.
+fn unpack(packed: &[u8]) -> Option<Histogram> {
+    let mut bytes = Vec::new();
+    // A cookie and a length come before the compressed part.
+    ZlibDecoder::new(packed.get(8..)?).take(MOST_UNPACKED_BYTES).read_to_end(&mut bytes).ok()?;
+    let field = |range| {
+        Some(bytes.get::<Range<usize>>(range)?.iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte)))
+    };
+    let (length, digits, lowest, highest) = (field(4..8)?, field(12..16)?, field(16..24)?, field(24..32)?);
+    let is_ours = bytes.starts_with(&V2_COOKIE)
+        && length < MOST_UNPACKED_BYTES
+        && (digits, lowest) == (DIGITS.into(), 1)
+        && highest >> 34 == 0;
+    is_ours
+        .then(|| serialization::Deserializer::new().deserialize(&mut bytes.as_slice()).ok().map(Histogram))?
 }
 
 impl PartialEq for Stored {
@@ -126,5 +146,34 @@ impl Serialize for Stored {
 impl<'de> Deserialize<'de> for Stored {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         String::deserialize(deserializer).map(Self::Packed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use flate2::{Compression, bufread::ZlibEncoder};
+
+    use super::*;
+
+    #[test]
+    fn the_fullest_histogram_opens_but_no_header_that_asks_for_more_memory() {
+        let mut full = Histogram::default();
+        let values = (0..22).flat_map(|shift| (0..2048).map(move |step| step << shift));
+        values.for_each(|micros| full.0.record_n(micros, 1 << 30).unwrap());
+        full.record(Duration::MAX);
+        let mut plain = Vec::new();
+        serialization::V2Serializer::new().serialize(&full.0, &mut plain).unwrap();
+        let opened = |plain: &[u8]| {
+            let mut packed = vec![0; 8];
+            ZlibEncoder::new(plain, Compression::fast()).read_to_end(&mut packed).unwrap();
+            unpack(&packed)
+        };
+        assert_eq!(opened(&plain), Some(full));
+        // The length, the digits, and the lowest and the highest value.
+        for (index, byte) in [(4, 0xff), (15, 5), (23, 2), (24, 0x7f)] {
+            let mut damaged = plain.clone();
+            damaged[index] = byte;
+            assert!(opened(&damaged).is_none(), "byte {index}");
+        }
     }
 }
