@@ -4,7 +4,7 @@ use std::{io, path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, CommandFactory, Parser};
-use infercanary_exporter::{Command, Exporter, Options, Peers, Plan, Shard};
+use infercanary_exporter::{Access, Command, Exporter, Options, Peers, Plan, Shard};
 use infercanary_model::config::Config;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
@@ -37,6 +37,9 @@ struct Args {
     /// The path of the metrics
     #[arg(long = "web.telemetry-path", value_name = "PATH", default_value = "/metrics")]
     telemetry_path: String,
+    /// TLS and basic authentication, in the format of Prometheus's exporter toolkit
+    #[arg(long = "web.config.file", value_name = "FILE")]
+    web_config_file: Option<PathBuf>,
     /// Drive only this replica's share of the targets
     #[arg(long, value_name = "INDEX/COUNT", default_value = "0/1")]
     shard: Shard,
@@ -83,6 +86,8 @@ impl Args {
             clap_complete::generate(shell, &mut Self::command(), "infercanary-exporter", &mut io::stdout());
             return Ok(());
         }
+        let access = self.web_config_file.as_deref().map(Access::open).transpose()?;
+        let scheme = if access.as_ref().is_some_and(Access::uses_tls) { "https" } else { "http" };
         if self.check {
             Plan::for_config(&self.config()?)?.iter().try_for_each(process::print)?;
             return process::print("The config is valid.");
@@ -93,13 +98,14 @@ impl Args {
         let options = Options {
             listen_address: self.listen_address.clone(),
             telemetry_path: self.telemetry_path.clone(),
+            access: access.map(Arc::new),
             shard: self.shard,
             peers: self.peers.clone(),
         };
         let load = Arc::new(move || self.config().map_err(|error| format!("{error:#}")));
         let exporter = Exporter::start(load, &options).await?;
         tracing::info!(
-            "infercanary-exporter {} is listening on http://{}",
+            "infercanary-exporter {} is listening on {scheme}://{}",
             env!("CARGO_PKG_VERSION"),
             exporter.address()
         );

@@ -4,11 +4,11 @@ use std::{
     fmt::Display,
     io::{self, Write},
     process::ExitCode,
-    time::SystemTime,
 };
 
 use anyhow::{Context, Result};
 use infercanary_gate::render;
+pub use infercanary_probe::unix_seconds as now;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
@@ -83,9 +83,4 @@ pub fn print(text: impl Display) -> Result<()> {
         }
         _ => Ok(()),
     }
-}
-
-/// The wall clock in Unix seconds.
-pub fn now() -> f64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }

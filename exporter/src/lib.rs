@@ -18,6 +18,7 @@ pub use plan::Plan;
 pub use shard::{Peers, Shard};
 pub use supervisor::{Command, Exporter, LoadConfig, Options};
 pub use tails::{Tail, Tails};
+pub use web::Access;
 
 /// Why the exporter cannot start or reload.
 #[derive(Debug, thiserror::Error)]

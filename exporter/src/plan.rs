@@ -39,8 +39,6 @@ impl Plan {
     }
 
     fn new(config: &Config, target: &Target) -> Result<Self, String> {
-        Probe::new(target.clone(), config.objectives.clone(), config.max_lag)
-            .map_err(|error| error.to_string())?;
         let patterns = config.patterns_for(target);
         let mut round_tokens = vec![0; SEEDS as usize];
         for pattern in &patterns {
@@ -53,14 +51,21 @@ impl Plan {
                 "one round takes {round} tokens, over the `token_budget` of {budget} a day; raise it or send less"
             ));
         }
-        Ok(Self {
+        let plan = Self {
             target: target.clone(),
             patterns,
             objectives: config.objectives.clone(),
             max_lag: config.max_lag,
             hold: config.scrape_interval * 2,
             round_tokens,
-        })
+        };
+        plan.probe().map(|_| plan)
+    }
+
+    /// A new probe of its target. Fails if a secret or a certificate is unusable.
+    pub(crate) fn probe(&self) -> Result<Probe, String> {
+        let probe = Probe::new(self.target.clone(), self.objectives.clone(), self.max_lag);
+        probe.map(Probe::yielding_to_users).map_err(|error| error.to_string())
     }
 
     /// The time that a sleeping target is left alone. The margin is for autoscalers that look only now and then.

@@ -46,7 +46,7 @@ impl FromStr for Shard {
 
 impl Shard {
     /// Whether this replica drives the target. The first has all on-demand ones, so leases need one address.
-    pub fn owns(self, target: &Target) -> bool {
+    pub(crate) fn owns(self, target: &Target) -> bool {
         // Replicas of different releases run side by side, so this must never change.
         let bid = |index: &u32| Sha256::digest(format!("{index}/{}", target.name)).to_vec();
         let owner = if target.on_demand { Some(0) } else { (0..self.count).max_by_key(bid) };

@@ -1,14 +1,14 @@
 //! Starts the web server, and keeps a worker running for each target of the config.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     net::SocketAddr,
     sync::Arc,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 use infercanary_model::config::Config;
-use infercanary_probe::Probe;
+use infercanary_probe::unix_seconds;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -36,6 +36,8 @@ pub struct Options {
     pub listen_address: String,
     /// The path of the metrics.
     pub telemetry_path: String,
+    /// TLS and passwords. Without this, anyone who reaches the port is served.
+    pub access: Option<Arc<web::Access>>,
     /// Its place in a fleet.
     pub shard: Shard,
     /// Where the fleet's replicas are. Without this, traffic starts at once.
@@ -136,13 +138,12 @@ impl Exporter {
             next.push(match old.filter(|old| old.plan == plan) {
                 Some(unchanged) => (unchanged.clone(), None),
                 None => {
-                    let probe = Probe::new(plan.target.clone(), plan.objectives.clone(), plan.max_lag);
-                    let probe = probe.map_err(|error| Error::Config(error.to_string()))?;
-                    (Arc::new(Entry::new(plan, old.map(Arc::as_ref))), Some(probe.yielding_to_users()))
+                    let probe = plan.probe().map_err(Error::Config)?;
+                    (Arc::new(Entry::new(plan, old.map(Arc::as_ref))), Some(probe))
                 }
             });
         }
-        let mut targets = std::collections::BTreeMap::new();
+        let mut targets = BTreeMap::new();
         for (entry, probe) in next {
             let name = entry.plan.target.name.clone();
             if let Some(probe) = probe {
@@ -162,7 +163,7 @@ impl Exporter {
         let mut board = lock(&self.board);
         (board.targets, board.control_token) = (targets, config.control_token.clone());
         board.gpu_only = config.targets.is_empty();
-        board.loaded = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+        board.loaded = unix_seconds();
         Ok(())
     }
 }

@@ -42,9 +42,9 @@ impl Worker {
         }
         loop {
             entry.update(|status| {
-                (status.activity, status.up, status.problem) = (Activity::Unleased, None, None)
+                (status.activity, status.up, status.problem) = (Activity::Unleased, None, None);
+                status.unfit.clear();
             });
-            entry.update(|status| status.unfit.clear());
             let lease = entry.desk.taken().await;
             tokio::select! {
                 () = entry.desk.ended(&lease.holder) => {}

@@ -6,7 +6,6 @@ use crate::{
     figure::{Figure, Figures},
     named_enum,
     statistics::{Level, rise, total},
-    text,
 };
 
 named_enum! {
@@ -84,7 +83,7 @@ pub(crate) fn describe(devices: &[GpuSample]) -> String {
     }
     let kinds: Vec<_> = counts.iter().map(|(name, count)| format!("{count} x {name}")).collect();
     // It becomes a label, and some stores refuse a scrape over a long one.
-    text::one_line(&kinds.join(", "), 256)
+    kinds.join(", ").chars().take(256).collect()
 }
 
 fn sum(devices: &[GpuSample], field: Field) -> Option<f64> {

@@ -22,7 +22,7 @@ pub struct Prompt {
 
 impl Prompt {
     /// A rough count, for the token budget. Runs report the server's own.
-    pub fn estimated_tokens(&self) -> u32 {
+    pub(crate) fn estimated_tokens(&self) -> u32 {
         let bytes: usize = self.messages.iter().map(|message| message.content.len()).sum();
         u32::try_from(bytes.div_ceil(4)).unwrap_or(u32::MAX).max(1)
     }
@@ -45,7 +45,7 @@ pub struct Prompts {
 
 impl Prompts {
     /// Reads lines of `{"prompt": ".."}` or `{"messages": [..]}`. Other keys are passed over.
-    pub fn parse(file: &str) -> Result<Self, String> {
+    pub(crate) fn parse(file: &str) -> Result<Self, String> {
         let mut all = Vec::new();
         for (index, line) in file.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
             let wrong = |cause: &str| {

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Below this share of the server's tokens, other traffic has shaped a run.
-pub const ALONE_SHARE: f64 = 0.95;
+const ALONE_SHARE: f64 = 0.95;
 
 named_enum! {
     /// Why a run says nothing about the server.

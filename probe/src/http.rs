@@ -1,10 +1,6 @@
 //! HTTP clients with a config's credentials, TLS and transport.
 
-use std::{
-    error::Error as _,
-    path::Path,
-    sync::{Arc, LazyLock},
-};
+use std::error::Error as _;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use infercanary_model::{
@@ -15,19 +11,10 @@ use reqwest::{
     Client, ClientBuilder, Proxy, Response,
     header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
 };
-use rustls::{
-    ClientConfig, RootCertStore,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-};
+use rustls::ClientConfig;
 use url::Url;
 
-use crate::{Error, files};
-
-static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    Arc::new(roots)
-});
+use crate::{Error, files, tls};
 
 /// Makes clients for one server. Certificates are read once, so each further client is cheap.
 #[derive(Clone)]
@@ -44,7 +31,7 @@ impl Transport {
         let proxy = proxy.map_err(|error| Error::Settings(format!("`http.proxy`: {}", describe(&error))))?;
         let encrypted = url.scheme() == "https"
             || http.proxy.as_ref().is_some_and(|proxy| proxy.url().scheme() == "https");
-        let mut tls = tls(http, encrypted).map_err(Error::Settings)?;
+        let mut tls = tls::client(http, encrypted).map_err(Error::Settings)?;
         tls.alpn_protocols = vec![if http.http2 { "h2" } else { "http/1.1" }.into()];
         Ok(Self { tls, proxy, http2: http.http2 })
     }
@@ -59,33 +46,6 @@ impl Transport {
         let builder = self.proxy.iter().cloned().fold(builder, ClientBuilder::proxy);
         if self.http2 { builder.http2_prior_knowledge() } else { builder.http1_only() }
     }
-}
-
-fn tls(http: &Http, encrypted: bool) -> Result<ClientConfig, String> {
-    let certificates = |path: &Path| {
-        let pem = files::read(path, limits::CONFIG_BYTES)?;
-        let found: Vec<_> = CertificateDer::pem_slice_iter(&pem).flatten().collect();
-        if found.is_empty() { Err(format!("{} holds no PEM certificate", path.display())) } else { Ok(found) }
-    };
-    let mut own_roots = RootCertStore::empty();
-    own_roots.add_parsable_certificates(
-        http.ca_file.as_deref().map(certificates).transpose()?.unwrap_or_default(),
-    );
-    let roots = if encrypted && http.ca_file.is_none() { SYSTEM_ROOTS.clone() } else { Arc::new(own_roots) };
-    // It lacks post-quantum key exchange, but builds in seconds with no toolchain beyond a C compiler.
-    #[allow(deprecated)]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let builder = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .map_err(|error| error.to_string())?
-        .with_root_certificates(roots);
-    let Some((cert_file, key_file)) = http.cert_file.as_ref().zip(http.key_file.as_ref()) else {
-        return Ok(builder.with_no_client_auth());
-    };
-    let key = PrivateKeyDer::from_pem_slice(&files::read(key_file, limits::CONFIG_BYTES)?)
-        .map_err(|_| format!("{} holds no PEM private key", key_file.display()))?;
-    (builder.with_client_auth_cert(certificates(cert_file)?, key))
-        .map_err(|error| format!("cannot use the client certificate {}: {error}", cert_file.display()))
 }
 
 /// A client for the server at `url`.

@@ -16,9 +16,10 @@ mod request;
 mod resources;
 mod setup;
 pub mod stream;
+pub mod tls;
 
 pub use engine::Event;
 pub use error::Error;
 pub use monitor::{ServedModel, gpu_metrics, local_gpus, server_metrics};
-pub use probe::Probe;
+pub use probe::{Probe, unix_seconds};
 pub use resources::raise_open_file_limit;

@@ -164,7 +164,7 @@ impl Probe {
         observer: Observer<'_>,
     ) -> Result<Option<Duration>, Error> {
         let (sender, due) = (Sender::new(&self.target)?, Instant::now());
-        let model = self.target.model.as_deref().or(self.look.model.name.as_deref());
+        let model = self.look.model.asked_of(&self.target);
         let questions = Questions { target: &self.target, sender: &sender, model, timeout };
         let dialect = if self.set_up_for.is_some() { self.setup.dialect } else { Dialect::Bare };
         while due.elapsed() < timeout {
@@ -185,7 +185,7 @@ impl Probe {
     /// It also works after a failed [`Self::prepare`], so that an outage is measured like anything else.
     pub async fn run(&mut self, pattern: &Pattern, seed: u32, observer: Observer<'_>) -> Result<Run, Error> {
         let sender = Arc::new(Sender::new(&self.target)?);
-        let model = self.target.model.as_deref().or(self.look.model.name.as_deref());
+        let model = self.look.model.asked_of(&self.target);
         let template = Template::new(&self.target, model, self.setup.dialect);
         self.warn_of_inexact_prompts(pattern);
         self.hold_back.iter_mut().for_each(|(policy, _)| policy.start_run());
@@ -281,6 +281,6 @@ impl Probe {
 }
 
 /// The wall clock, to the millisecond.
-fn unix_seconds() -> f64 {
+pub fn unix_seconds() -> f64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0.0, |since| since.as_millis() as f64 / 1e3)
 }

@@ -1,3 +1,5 @@
+//! What keeps a simulator from starting.
+
 use std::{io, net::SocketAddr, path::PathBuf};
 
 /// Why a simulator could not be set up. Each message is complete in itself.

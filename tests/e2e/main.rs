@@ -21,4 +21,5 @@ mod publish_flags;
 mod report_browser;
 mod servers;
 mod support;
+mod web_config;
 mod whole_path;

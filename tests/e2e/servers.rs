@@ -180,18 +180,10 @@ async fn a_proxy_carries_the_traffic() {
 }
 
 #[tokio::test]
-#[allow(deprecated, reason = "the only provider that is compiled in will do")]
+#[expect(deprecated, reason = "the only provider that is compiled in will do")]
 async fn a_private_ca_a_client_certificate_and_http2_work_past_the_stream_limit() {
     let desk = Desk::new("");
-    let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
-    let leaf =
-        "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1";
-    for (name, more) in [("ca", ""), ("server", leaf), ("client", leaf)] {
-        let made = desk
-            .command("openssl", &format!("{new} -subj /CN={name} -keyout {name}.key -out {name}.pem {more}"))
-            .output();
-        assert!(made.as_ref().is_ok_and(|made| made.status.success()), "OpenSSL 3 must be on PATH: {made:?}");
-    }
+    desk.make_certificates();
     let certificate = |name| CertificateDer::from_pem_file(desk.path(name)).unwrap();
     let mut roots = RootCertStore::empty();
     roots.add(certificate("ca.pem")).unwrap();

@@ -1,11 +1,13 @@
 //! The exporter's HTTP server, on a thread of its own.
 
+mod access;
 mod control;
 mod landing;
 
 use std::{
     io,
     net::{SocketAddr, TcpListener},
+    sync::Arc,
     time::Instant,
 };
 
@@ -13,13 +15,16 @@ use axum::{
     Router,
     extract::State,
     http::{HeaderMap, StatusCode, header},
+    middleware,
     response::{IntoResponse, Response},
     routing::{get, post, put},
 };
 use infercanary_model::{lease, run};
 use infercanary_probe::local_gpus;
+use tls_listener::TlsListener;
 use tokio::sync::{mpsc, oneshot};
 
+pub use self::access::Access;
 use crate::{Command, Error, Options, board::Shared, lock, metrics::Scrape, shard};
 
 const RUNS_PATH: &str = "/api/v1/runs";
@@ -34,6 +39,7 @@ struct App {
 pub(crate) struct Server {
     listener: TcpListener,
     address: SocketAddr,
+    access: Option<Arc<Access>>,
     telemetry_path: String,
 }
 
@@ -56,7 +62,12 @@ impl Server {
             TcpListener::bind(if asked.starts_with(':') { format!("0.0.0.0{asked}") } else { asked.clone() });
         let server = bound.and_then(|listener| {
             listener.set_nonblocking(true)?;
-            Ok(Self { address: listener.local_addr()?, listener, telemetry_path: path.clone() })
+            Ok(Self {
+                address: listener.local_addr()?,
+                listener,
+                access: options.access.clone(),
+                telemetry_path: path.clone(),
+            })
         });
         server.map_err(|cause| Error::Listen { address: asked.clone(), cause })
     }
@@ -67,14 +78,19 @@ impl Server {
 
     /// Serves until the exporter is dropped.
     pub(crate) fn spawn(self, board: Shared, commands: mpsc::Sender<Command>) -> Result<(), Error> {
-        let routes = Router::new()
+        let mut guarded = Router::new()
             .route("/", get(landing::page))
             .route(&self.telemetry_path, get(metrics))
+            .route("/-/reload", post(reload))
+            .route(RUNS_PATH, get(runs));
+        if let Some(access) = &self.access {
+            guarded = guarded.route_layer(middleware::from_fn_with_state(access.clone(), access::guard));
+        }
+        // Kubernetes and other replicas have no password, and a gate has its token.
+        let routes = guarded
             .route("/-/healthy", get(async || "Healthy.\n"))
             .route("/-/ready", get(async || "Ready.\n"))
-            .route("/-/reload", post(reload))
             .route(shard::PATH, get(own_shard))
-            .route(RUNS_PATH, get(runs))
             .route(&format!("{}/{{target}}", lease::PATH), put(control::claim).delete(control::release))
             .with_state(App { board, commands: commands.clone(), telemetry_path: self.telemetry_path });
         let start = || {
@@ -83,11 +99,19 @@ impl Server {
                 let _context = runtime.enter();
                 tokio::net::TcpListener::from_std(self.listener)?
             };
-            let serving =
-                axum::serve(listener, routes).with_graceful_shutdown(async move { commands.closed().await });
-            std::thread::Builder::new()
-                .name("web".into())
-                .spawn(move || runtime.block_on(serving.into_future()))?;
+            let acceptor = self.access.map(Access::acceptor).transpose().map_err(io::Error::other)?.flatten();
+            let stopped = async move { commands.closed().await };
+            let serving = async move {
+                match acceptor {
+                    Some(tls) => {
+                        axum::serve(TlsListener::new(tls, listener), routes)
+                            .with_graceful_shutdown(stopped)
+                            .await
+                    }
+                    None => axum::serve(listener, routes).with_graceful_shutdown(stopped).await,
+                }
+            };
+            std::thread::Builder::new().name("web".into()).spawn(move || runtime.block_on(serving))?;
             Ok(())
         };
         start().map_err(|cause: io::Error| Error::Listen { address: self.address.to_string(), cause })

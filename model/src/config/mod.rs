@@ -13,7 +13,7 @@ use std::{
 };
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 
 pub use self::{
     gate::{Gate, Prometheus, Tolerance},
@@ -83,11 +83,7 @@ impl Default for Config {
 impl Config {
     /// Parses and checks a config. Paths in it count from `folder`, and `read` fetches traces and prompts.
     pub fn parse(yaml: &str, folder: &Path, read: ReadFile<'_>) -> Result<Self, Error> {
-        // A snippet of the file could hold a header's secret.
-        let options = serde_saphyr::options! { with_snippet: false };
-        let parsed: Option<Self> =
-            serde_saphyr::from_str_with_options(yaml, options).map_err(|error| Error(error.to_string()))?;
-        let mut config = parsed.unwrap_or_default();
+        let mut config: Self = from_yaml(yaml)?;
         if !config.patterns.is_empty() {
             let read = |path: &Path| read(&folder.join(path));
             (config.gentle, config.demanding) = patterns::resolve(&config.patterns, &read).map_err(Error)?;
@@ -200,6 +196,14 @@ impl Config {
             _ => Ok(()),
         }
     }
+}
+
+/// Any settings in YAML. An empty file is their default.
+pub fn from_yaml<T: DeserializeOwned + Default>(yaml: &str) -> Result<T, Error> {
+    // A snippet of the file could hold a secret.
+    let options = serde_saphyr::options! { with_snippet: false };
+    let parsed: Result<Option<T>, _> = serde_saphyr::from_str_with_options(yaml, options);
+    parsed.map(Option::unwrap_or_default).map_err(|error| Error(error.to_string()))
 }
 
 fn check_wait(key: &str, wait: Duration) -> Result<(), String> {

@@ -18,6 +18,13 @@ pub struct ServedModel {
     pub simulated: bool,
 }
 
+impl ServedModel {
+    /// The name to send. The config's holds also while the server has not answered.
+    pub(crate) fn asked_of<'a>(&'a self, target: &'a Target) -> Option<&'a str> {
+        target.model.as_deref().or(self.name.as_deref())
+    }
+}
+
 pub(super) async fn find(target: &Target) -> Result<ServedModel, Error> {
     let page = Page::new(target, target.api_url("models"), None)?;
     let unreachable = |cause| Error::Unreachable { url: page.shown(), cause };

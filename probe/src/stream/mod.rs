@@ -64,22 +64,22 @@ impl Stream {
     }
 
     /// Nothing further can change the result.
-    pub fn is_over(&self) -> bool {
+    pub(crate) fn is_over(&self) -> bool {
         self.events.over
     }
 
     /// The server has given a finish reason, so all tokens are in.
-    pub fn is_finished(&self) -> bool {
+    pub(crate) fn is_finished(&self) -> bool {
         self.events.finished
     }
 
     /// Tokens so far.
-    pub fn tokens(&self) -> u32 {
+    pub(crate) fn tokens(&self) -> u32 {
         self.events.chunks.tokens()
     }
 
     /// The prompt's length, if the server has said.
-    pub fn prompt_tokens(&self) -> Option<u32> {
+    pub(crate) fn prompt_tokens(&self) -> Option<u32> {
         self.events.usage.prompt_tokens.filter(|tokens| *tokens > 0)
     }
 

@@ -1,3 +1,5 @@
+//! The command line: a profile file, and flags that override it.
+
 use std::{fs, net::SocketAddr, path::PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, CommandFactory, FromArgMatches, parser::ValueSource};

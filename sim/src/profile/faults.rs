@@ -1,3 +1,5 @@
+//! The faults that a profile can switch on.
+
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};

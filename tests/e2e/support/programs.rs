@@ -84,6 +84,25 @@ impl Desk {
         command
     }
 
+    /// A new `ca.pem`, and signed by it `server.pem` and `client.pem`, each with its `.key`.
+    pub fn make_certificates(&self) {
+        let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
+        let leaf =
+            "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1";
+        for (name, more) in [("ca", ""), ("server", leaf), ("client", leaf)] {
+            let made = self
+                .command(
+                    "openssl",
+                    &format!("{new} -subj /CN={name} -keyout {name}.key -out {name}.pem {more}"),
+                )
+                .output();
+            assert!(
+                made.as_ref().is_ok_and(|made| made.status.success()),
+                "OpenSSL 3 must be on PATH: {made:?}"
+            );
+        }
+    }
+
     pub async fn infercanary(&self, arguments: &str) -> Ran {
         Ran::of(self.command(INFERCANARY, arguments)).await
     }
@@ -142,7 +161,8 @@ pub async fn listening(process: &mut Process) -> SocketAddr {
     wait_until("it listens", async || {
         let log = process.log();
         assert_eq!(process.child.try_wait().unwrap(), None, "{log}");
-        let line = log.split_once("listening on http://").and_then(|(_, rest)| rest.split_once('\n'));
+        let line =
+            log.split_once("listening on ").and_then(|(_, url)| url.split_once("://")?.1.split_once('\n'));
         line.map(|(line, _)| line.split(' ').next().unwrap().parse().unwrap()).ok_or(log.clone())
     })
     .await
