@@ -41,7 +41,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(run::Lines { runs, .. }) = run::from_lines::<Run>(&file) else { return };
     let Some((first, last)) = runs.first().zip(runs.last()) else { return };
     let (baseline, candidate) = (rounds(first, "a"), rounds(last, "b"));
-    let side = |runs| Side { label: "file", revision: None, runs };
+    let side = |runs| Side { label: "file", revision: None, runs, missing: None };
     let verdict = judge(&Case {
         baseline: side(&baseline),
         candidate: side(&candidate),
@@ -50,7 +50,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         patterns: &[],
         now: first.summary.ended,
     });
-    let _ = (render::text(&verdict), render::markdown(&verdict, 65_000), explain::run(&last.summary));
+    let _ = (render::text(&verdict), render::markdown(&verdict), explain::run(&last.summary));
     let _ = matrix::text(&runs.iter().map(|run| &run.summary).collect::<Vec<_>>());
     report::html(&runs, Some(&verdict)).expect("any runs can be shown");
 });

@@ -20,6 +20,6 @@ pub mod tls;
 
 pub use engine::Event;
 pub use error::Error;
-pub use monitor::{ServedModel, gpu_metrics, local_gpus, server_metrics};
+pub use monitor::{ServedModel, choose_model, gpu_metrics, local_gpus, server_metrics};
 pub use probe::{Probe, unix_seconds};
 pub use resources::raise_open_file_limit;

@@ -24,7 +24,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use self::lives::Lives;
 use self::page::Page;
-pub use self::{model::ServedModel, nvml::local_gpus};
+pub use self::{
+    model::{ServedModel, choose as choose_model},
+    nvml::local_gpus,
+};
 use crate::Error;
 
 /// Where vLLM, llama.cpp, TGI, Ollama and SGLang tell their version.

@@ -64,7 +64,8 @@ pub(super) async fn find(target: &Target) -> Result<ServedModel, Error> {
     choose(target.model.as_deref(), models).map_err(|cause| Error::Refused(format!("{} {cause}", target.url)))
 }
 
-fn choose(wanted: Option<&str>, models: &[Value]) -> Result<ServedModel, String> {
+/// The `wanted` one of the models that a server lists, or else its only one.
+pub fn choose(wanted: Option<&str>, models: &[Value]) -> Result<ServedModel, String> {
     let id = |model: &Value| model["id"].as_str().unwrap_or_default().to_owned();
     let listed = || text::one_line(&models.iter().map(id).collect::<Vec<_>>().join(", "), 300);
     let chosen = match wanted {

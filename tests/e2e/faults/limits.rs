@@ -7,6 +7,9 @@ use crate::support::programs::{Desk, EXPORTER, Ran};
 const TARGET: &str = "targets: [{name: t, url: 'http://127.0.0.1', dedicated: true}]\n";
 const SHAPE: &str = "{name: s#, prompt_tokens: 1, output_tokens: 1}";
 
+/// A limit, what its refusal says, and a config that has a given amount.
+type Case<'a> = (u64, &'a str, &'a dyn Fn(u64) -> String);
+
 /// A YAML list of `count` items, each with its number for the first `#`.
 fn list(item: &str, count: u64) -> String {
     let items: Vec<_> = (0..count).map(|number| item.replacen('#', &number.to_string(), 1)).collect();
@@ -35,7 +38,7 @@ async fn check(desk: &Desk, file: &str) -> Ran {
 async fn a_config_may_reach_each_limit_and_not_pass_it() {
     let one = |load: String| TARGET.to_owned() + &patterns(1, 1, &load);
     let lone = &closed(1, 1);
-    let cases: [(u64, &str, &dyn Fn(u64) -> String); 15] = [
+    let cases: [Case<'_>; _] = [
         (1 << 20, "over the limit of 1 MiB", &|n| TARGET.to_owned() + &"#".repeat(n as usize - TARGET.len())),
         (1_000, "more than 1000 targets", &|n| targets(n, "") + &patterns(1, 1, lone)),
         (32, "more than 32 patterns", &|n| targets(1, "") + &patterns(n, 1, lone)),
