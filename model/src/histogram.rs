@@ -11,6 +11,7 @@ use crate::{cell::Percentile, summary::Quantiles};
 
 const DIGITS: u8 = 3;
 const V2_COOKIE: [u8; 4] = [0x1c, 0x84, 0x93, 0x13];
+const HEADER_BYTES: usize = 40;
 /// Twice what a histogram with every bucket full takes.
 const MOST_UNPACKED_BYTES: u64 = 256 << 10;
 
@@ -117,7 +118,9 @@ fn unpack(packed: &[u8]) -> Option<Histogram> {
     let is_ours = bytes.starts_with(&V2_COOKIE)
         && length < MOST_UNPACKED_BYTES
         && (digits, lowest) == (DIGITS.into(), 1)
-        && highest >> 34 == 0;
+        && highest >> 34 == 0
+        // A 32-bit count ends within five bytes, and a longer number can overflow in the library.
+        && !bytes.get(HEADER_BYTES..)?.windows(5).any(|number| number.iter().all(|byte| *byte >= 0x80));
     is_ours
         .then(|| serialization::Deserializer::new().deserialize(&mut bytes.as_slice()).ok().map(Histogram))?
 }
@@ -158,7 +161,7 @@ mod tests {
     #[test]
     fn the_fullest_histogram_opens_but_no_header_that_asks_for_more_memory() {
         let mut full = Histogram::default();
-        let values = (0..22).flat_map(|shift| (0..2048).map(move |step| step << shift));
+        let values = (0..22).flat_map(|shift| (1024..2048).map(move |step| step << shift)).chain(0..1024);
         values.for_each(|micros| full.0.record_n(micros, 1 << 30).unwrap());
         full.record(Duration::MAX);
         let mut plain = Vec::new();
@@ -169,6 +172,8 @@ mod tests {
             unpack(&packed)
         };
         assert_eq!(opened(&plain), Some(full));
+        let lowest_number = [&plain[..HEADER_BYTES], &[0xff; 9], &plain[HEADER_BYTES + 9..]].concat();
+        assert!(opened(&lowest_number).is_none());
         // The length, the digits, and the lowest and the highest value.
         for (index, byte) in [(4, 0xff), (15, 5), (23, 2), (24, 0x7f)] {
             let mut damaged = plain.clone();

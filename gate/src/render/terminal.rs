@@ -37,11 +37,20 @@ pub fn json(verdict: &Verdict) -> serde_json::Result<String> {
 
 /// Text that GitHub Actions will show and not obey.
 pub fn for_a_log(text: &str) -> String {
-    text.lines().map(no_command).collect()
+    // Its runner also ends a line at a lone carriage return, which a server's progress bars write.
+    text.lines().flat_map(|line| line.split('\r')).map(no_command).collect()
 }
 
 /// GitHub Actions obeys a line of a log that starts with `::` or holds `##[`, and names come from outside.
 fn no_command(line: &str) -> String {
     let line = if line.trim_start().starts_with("::") { line.replacen("::", ": :", 1) } else { line.into() };
     line.replace("##[", "## [") + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_carriage_return_starts_no_command() {
+        assert_eq!(super::for_a_log("a\r::error::b\r\nc"), "a\n: :error::b\nc\n");
+    }
 }

@@ -46,6 +46,8 @@ fn order_and_duplicates_change_nothing() {
 fn runs_of_an_older_commit_never_count_for_a_newer_one() {
     let mut lab = Lab::of(&[STEADY], ["", ""], 5);
     lab.candidate.extend(measure(&lab.config, "sim-slowdown: 2", "newer", 10_000.0, 1));
+    lab.expect_barred(Kind::ClockJump);
+    lab.now += 10_000.0;
     assert_eq!(lab.expect_barred(Kind::TooFewPairs).candidate.revision, "newer");
     lab.revision = Some("pull");
     lab.expect(Decision::Pass);

@@ -92,7 +92,8 @@ async fn a_log_on_a_full_disk_changes_no_result() {
         (&*run, 0),
         (&format!("{run} --format json >/dev/full"), 2),
         ("run --config absent.yaml", 2),
-        ("gate --baseline runs.jsonl --candidate runs.jsonl", 3),
+        ("report runs.jsonl --out r.html", 0),
+        ("gate --baseline runs.jsonl --candidate runs.jsonl@absent", 3),
     ] {
         Ran::of(shell(&desk, &format!("exec {INFERCANARY} {arguments} 2>/dev/full"))).await.expect(code);
     }
