@@ -14,7 +14,7 @@ use reqwest::{
 use rustls::ClientConfig;
 use url::Url;
 
-use crate::{Error, files, tls};
+use crate::{Error, files, resources, tls};
 
 /// Makes clients for one server. Certificates are read once, so each further client is cheap.
 #[derive(Clone)]
@@ -31,7 +31,7 @@ impl Transport {
         let proxy = proxy.map_err(|error| Error::Settings(format!("`http.proxy`: {}", describe(&error))))?;
         let encrypted = url.scheme() == "https"
             || http.proxy.as_ref().is_some_and(|proxy| proxy.url().scheme() == "https");
-        let mut tls = tls::client(http, encrypted).map_err(Error::Settings)?;
+        let mut tls = tls::client(http, encrypted).map_err(resources::unreadable)?;
         tls.alpn_protocols = vec![if http.http2 { "h2" } else { "http/1.1" }.into()];
         Ok(Self { tls, proxy, http2: http.http2 })
     }
@@ -61,7 +61,7 @@ pub(crate) fn build(builder: ClientBuilder) -> Result<Client, Error> {
 pub fn secret(secret: &Secret) -> Result<String, Error> {
     let (value, place) = match secret {
         Secret::File(path) => {
-            let bytes = files::read(path, limits::CONFIG_BYTES).map_err(Error::Settings)?;
+            let bytes = files::read(path, limits::CONFIG_BYTES).map_err(resources::unreadable)?;
             (text::decode(&bytes).into_owned(), path.display().to_string())
         }
         Secret::Env(name) => {

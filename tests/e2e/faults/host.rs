@@ -1,6 +1,6 @@
 //! The client's machine runs short of descriptors or disk.
 
-use std::process::Command;
+use std::{process::Command, time::Duration};
 
 use infercanary_model::{
     run::{self, Run},
@@ -35,30 +35,46 @@ async fn running_out_of_descriptors_is_the_clients_fault() {
 #[tokio::test]
 async fn an_exporter_without_descriptors_blames_no_server_and_recovers() {
     let server = simulator("");
-    let targets = format!(
-        "targets: [{{name: address, url: '{}', dedicated: true}}, {{name: name, url: 'http://localhost:{}', dedicated: true}}]",
-        server.url(),
-        server.address().port()
-    );
-    let exporter = Exporter::start(&format!("{PATIENT}{}{targets}", pattern(3, 50, ""))).await;
-    exporter.runs(2).await;
+    let (port, keys) = (server.address().port(), "dedicated: true");
+    let desk = Desk::new(&format!(
+        "{PATIENT}{}targets:
+  - {{name: address, url: 'http://127.0.0.1:{port}', {keys}}}
+  - {{name: name, url: 'http://localhost:{port}', {keys}}}
+  - {{name: keyed, url: 'http://127.0.0.1:{port}', http: {{api_key: {{file: key}}}}, {keys}}}",
+        pattern(3, 50, "")
+    ));
+    desk.write("key", "k");
+    let exporter = Exporter::start_with(desk, |command| command.arg("--config.file=c.yaml")).await;
+    exporter.runs(3).await;
     // It could accept no new connection.
     let kept = client();
-    let scrape = async || kept.get(exporter.url("/metrics")).send().await.unwrap().text().await.unwrap();
+    let scrape = async || {
+        kept.get(exporter.url("/metrics"))
+            .timeout(Duration::from_secs(60))
+            .send()
+            .await
+            .unwrap()
+            .text()
+            .await
+            .unwrap()
+    };
     scrape().await;
+    // Lets the client put that connection back in its pool.
+    tokio::time::sleep(Duration::from_millis(50)).await;
     let process = Some(Pid::from_child(&exporter.process.child));
     let none = Rlimit { current: Some(0), ..getrlimit(Resource::Nofile) };
     let plenty = prlimit(process, Resource::Nofile, none).unwrap();
     wait_until("runs are invalid", async || {
         let page = scrape().await;
-        assert_eq!(sum(&page, "infercanary_target_up", &[]), Some(2.0), "{}", exporter.process.log());
+        assert_eq!(sum(&page, "infercanary_target_up", &[]), Some(3.0), "{}", exporter.process.log());
         let invalid =
             |target| sum(&page, "infercanary_runs_total", &[target, "client_resources"]) >= Some(3.0);
-        (invalid("\"address") && invalid("\"name")).then_some(()).ok_or(String::new())
+        let said = exporter.process.log().contains("keyed: this process has run out");
+        (invalid("\"address") && invalid("\"name") && said).then_some(()).ok_or(String::new())
     })
     .await;
     prlimit(process, Resource::Nofile, plenty).unwrap();
-    exporter.until("last_run_valid", &[], |valid| valid == 2.0).await;
+    exporter.until("last_run_valid", &[], |valid| valid == 3.0).await;
     assert_eq!(exporter.sum("errors_total", &[]).await, Some(0.0));
 }
 
