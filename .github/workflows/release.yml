@@ -24,8 +24,18 @@ jobs:
           grep -Fx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
           grep -Fx "appVersion: ${GITHUB_REF_NAME#v}" deploy/helm/infercanary/Chart.yaml
 
-  binaries:
+  install:
     needs: version
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: tests/install
+
+  binaries:
+    needs: install
     strategy:
       matrix:
         include:
