@@ -27,18 +27,29 @@ groups:
         labels: {days_ago: "7"}
         expr: max by (target, pattern, shape, metric) (max_over_time(infercanary_tail_seconds[2h] offset 167h))
 
+      # With one day, less is known of the spread.
+      - record: cell:infercanary_tail_margin:ratio
+        expr: 1.4 - 0.12 * (count without (days_ago) (cell:infercanary_tail_seconds:max2h) > bool 1)
+
       # The median day, so that neither a weekend nor an earlier incident sets the limit.
-      # With one day, or only the last hours, less is known of the spread and the margin is wider.
-      # The millisecond is for the client's own jitter.
+      # On the first day there are only the last hours. The millisecond is for the client's own jitter.
       - record: cell:infercanary_tail_seconds:limit
         expr: |
           0.001 + (
-            (
-              1.28 * quantile without (days_ago) (0.5, cell:infercanary_tail_seconds:max2h)
-              and count without (days_ago) (cell:infercanary_tail_seconds:max2h) > 1
-            )
-            or 1.4 * max without (days_ago) (cell:infercanary_tail_seconds:max2h)
+            cell:infercanary_tail_margin:ratio * quantile without (days_ago) (0.5, cell:infercanary_tail_seconds:max2h)
             or 1.5 * max by (target, pattern, shape, metric) (max_over_time(infercanary_tail_seconds[6h] offset 1h))
+          )
+
+      # For the mean of a metric's tails. Their chance errors partly cancel, so the margin shrinks with their
+      # number, but only so far: a busy day slows them all alike. For that reason a busy day is the yardstick.
+      - record: cell:infercanary_tail_seconds:joint_limit
+        expr: |
+          0.001 + quantile without (days_ago) (0.8, cell:infercanary_tail_seconds:max2h) * (
+            cell:infercanary_tail_margin:ratio ^ on (target, metric) group_left () (1 / sqrt(clamp_max(
+              count by (target, metric) (
+                cell:infercanary_tail_margin:ratio and on (target, pattern, shape, metric) infercanary_tail_seconds
+              ), 6
+            )))
           )
 
       # Shedding is what overload does: drops, timeouts and 429. Other errors are never usual.

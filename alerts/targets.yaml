@@ -2,10 +2,21 @@
 groups:
   - name: infercanary-targets
     rules:
+      # The geometric mean of a metric's tails, each as a share of its joint limit.
+      - record: metric:infercanary_tail_of_joint_limit:ratio
+        expr: |
+          exp(avg by (target, metric) (ln(
+            max by (target, pattern, shape, metric) (infercanary_tail_seconds)
+            / cell:infercanary_tail_seconds:joint_limit
+          )))
+
       - record: cell:infercanary_tail_seconds:regressed
         expr: |
-          max by (target, pattern, shape, metric) (infercanary_tail_seconds)
-          > cell:infercanary_tail_seconds:limit
+          max by (target, pattern, shape, metric) (infercanary_tail_seconds) > cell:infercanary_tail_seconds:limit
+          or (
+            max by (target, pattern, shape, metric) (infercanary_tail_seconds) > cell:infercanary_tail_seconds:joint_limit
+            and on (target, metric) metric:infercanary_tail_of_joint_limit:ratio > 1
+          )
 
       # It needs no `for`: the exporter moves a tail only once several runs agree.
       - alert: InfercanaryTailRegressed

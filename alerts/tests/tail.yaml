@@ -37,3 +37,30 @@ tests:
       - eval_time: 2h
         alertname: InfercanaryTailRegressed
         exp_alerts: [{exp_labels: {target: slower, severity: warning}, exp_annotations: *slower}]
+
+  # All are at 1 s for three days. Four tails have a joint limit of 1.28 ^ (1 / 2), which is 1.13.
+  - name: tails that rise together fire at less than one alone needs
+    interval: 10m
+    input_series:
+      - {series: 'infercanary_tail_seconds{target="together", pattern="a", shape="s", metric="served_e2e"}', values: 1x431 1.25x9}
+      - {series: 'infercanary_tail_seconds{target="together", pattern="b", shape="s", metric="served_e2e"}', values: 1x431 1.2x9}
+      - {series: 'infercanary_tail_seconds{target="together", pattern="c", shape="s", metric="served_e2e"}', values: 1x431 1.1x9}
+      - {series: 'infercanary_tail_seconds{target="together", pattern="d", shape="s", metric="served_e2e"}', values: 1x431 1.1x9}
+      - {series: 'infercanary_tail_seconds{target="alone", pattern="a", shape="s", metric="served_e2e"}', values: 1x431 1.25x9}
+      - {series: 'infercanary_tail_seconds{target="alone", pattern="b", shape="s", metric="served_e2e"}', values: 1x441}
+      - {series: 'infercanary_tail_seconds{target="alone", pattern="c", shape="s", metric="served_e2e"}', values: 1x441}
+      - {series: 'infercanary_tail_seconds{target="alone", pattern="d", shape="s", metric="served_e2e"}', values: 1x441}
+      # Its other patterns were removed, so their history does not narrow the margin.
+      - {series: 'infercanary_tail_seconds{target="left", pattern="a", shape="s", metric="served_e2e"}', values: 1x431 1.25x9}
+      - {series: 'infercanary_tail_seconds{target="left", pattern="b", shape="s", metric="served_e2e"}', values: 1x400}
+      - {series: 'infercanary_tail_seconds{target="left", pattern="c", shape="s", metric="served_e2e"}', values: 1x400}
+    alert_rule_test:
+      - {eval_time: 71h, alertname: InfercanaryTailRegressed}
+      - eval_time: 73h
+        alertname: InfercanaryTailRegressed
+        exp_alerts:
+          - exp_labels: {target: together, severity: warning}
+            exp_annotations:
+              summary: together has a slower tail than its history explains
+              description: "Over their limits: served_e2e p95 of a/s at 1.25s; served_e2e p95 of b/s at 1.2s;"
+              runbook_url: https://github.com/OWNER/infercanary/blob/main/docs/alerts.md#infercanarytailregressed

@@ -13,8 +13,10 @@ const SMOOTHING: Duration = Duration::from_secs(10);
 const MOST_WEIGHT: f64 = 0.7;
 /// How long the canary holds back after the last sign of a busy server.
 const PAUSE: Duration = Duration::from_secs(60);
-/// The least time between the requests of a trickle.
-const TRICKLE: Duration = Duration::from_secs(10);
+/// The least time between the requests of a trickle. Any slower, and an hour holds too few for a p95.
+const TRICKLE: Duration = Duration::from_secs(2);
+/// The same while users wait in a queue or are refused, when each request of ours displaces one of theirs.
+const OVERLOADED_TRICKLE: Duration = Duration::from_secs(10);
 
 /// Decides which due requests are sent. Times count from any one moment.
 #[derive(Clone, Debug, Default)]
@@ -23,8 +25,9 @@ pub struct HoldBack {
     others: f64,
     queue: f64,
     read_at: Option<Duration>,
-    until: Duration,
-    next_trickle: Duration,
+    busy_until: Duration,
+    overloaded_until: Duration,
+    sent_at: Option<Duration>,
 }
 
 impl HoldBack {
@@ -44,27 +47,53 @@ impl HoldBack {
         self.others += weight * (others / replicas - self.others);
         // A queue counts only as far as others can be in it: one of our own making harms nobody.
         self.queue += weight * (waiting.min(others) / replicas - self.queue);
-        if self.others >= self.busy_at || self.queue >= 1.0 {
-            self.until = now + PAUSE;
+        if self.others >= self.busy_at {
+            self.busy_until = now + PAUSE;
+        }
+        if self.queue >= 1.0 {
+            self.overloaded_until = now + PAUSE;
         }
     }
 
     /// Notes that the server answered 429.
     pub fn rate_limited(&mut self, now: Duration) {
-        self.until = now + PAUSE;
+        self.overloaded_until = now + PAUSE;
     }
 
     /// Lets the first request of a new run through, so that every run measures something.
     pub fn start_run(&mut self) {
-        self.next_trickle = Duration::ZERO;
+        self.sent_at = None;
     }
 
     /// Whether to send a request that is due now.
     pub fn allows(&mut self, now: Duration, in_flight: u32) -> bool {
-        let allowed = now >= self.until || (in_flight == 0 && now >= self.next_trickle);
+        let trickles = |spacing| in_flight == 0 && self.sent_at.is_none_or(|sent| now >= sent + spacing);
+        let allowed = (now >= self.overloaded_until || trickles(OVERLOADED_TRICKLE))
+            && (now >= self.busy_until || trickles(TRICKLE));
         if allowed {
-            self.next_trickle = now + TRICKLE;
+            self.sent_at = Some(now);
         }
         allowed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::server::ServerSample;
+
+    #[test]
+    fn the_trickle_is_one_request_at_a_time_and_slower_while_users_wait() {
+        // Running, waiting, ours in flight, and how many of a request a second are sent in 20 seconds.
+        for (running, waiting, in_flight, sent) in
+            [(5.0, 0.0, 1, 20), (30.0, 0.0, 0, 10), (30.0, 0.0, 1, 0), (5.0, 3.0, 0, 2), (30.0, 3.0, 0, 2)]
+        {
+            let mut hold_back = HoldBack::new(12.0);
+            let sample =
+                ServerSample { running: Some(running), waiting: Some(waiting), ..Default::default() };
+            hold_back.observe(Duration::ZERO, &[(String::new(), sample)].into(), in_flight);
+            let allowed = (0..20).filter(|second| hold_back.allows(Duration::from_secs(*second), in_flight));
+            assert_eq!(allowed.count(), sent, "{running} running, {waiting} waiting, {in_flight} ours");
+        }
     }
 }

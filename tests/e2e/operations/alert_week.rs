@@ -34,7 +34,7 @@ fn users(round: usize) -> f64 {
 }
 
 /// One round with 3% noise on each step and on the whole. One round in ten meets a stall of 1 to 5 seconds.
-fn play(seed: u64, round: usize, mut faults: Faults, tails: &mut Tails) -> Vec<Run> {
+fn play(seed: u64, round: usize, users: f64, mut faults: Faults, tails: &mut Tails) -> Vec<Run> {
     let seed = seed * 100_000 + round as u64;
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
     if random.random_bool(0.1) {
@@ -45,7 +45,7 @@ fn play(seed: u64, round: usize, mut faults: Faults, tails: &mut Tails) -> Vec<R
         Profile { seed: Some(seed), step_noise: 0.03, process_noise: 0.03, faults, ..Profile::default() };
     let mut player = Player::new(profile).unwrap();
     player.hold_back = Some(HoldBack::new(Target::new("t", "http://127.0.0.1".parse().unwrap()).busy_at));
-    player.users.set_rate(users(round));
+    player.users.set_rate(users);
     player.wait(Duration::from_secs(10));
     let run = |pattern| {
         let run = player.run(&pattern, seed_of_round(round as u64));
@@ -125,7 +125,7 @@ fn study(seed: u64, days: usize, onsets: &[usize]) -> Outcome {
     let mut ttft = vec![Histogram::default(); DAY];
     for round in 0..days * DAY {
         forks.extend(onsets.contains(&round).then(|| (round, tails.clone(), series.clone())));
-        let steady = play(seed, round, Faults::default(), &mut tails).remove(0);
+        let steady = play(seed, round, users(round), Faults::default(), &mut tails).remove(0);
         ttft[round % DAY]
             .merge(&steady.detail.unwrap().histograms["small"][&Metric::ServedTtft].open().unwrap());
         series.note(round, &tails);
@@ -138,7 +138,7 @@ fn study(seed: u64, days: usize, onsets: &[usize]) -> Outcome {
         for regression in [Regression::Slower, Regression::TailOnly] {
             let (mut tails, mut series, rounds) = (tails.clone(), series.clone(), onset..onset + FOLLOWED);
             for round in rounds.clone() {
-                play(seed, round, regression.faults(round, &healthy), &mut tails);
+                play(seed, round, users(round), regression.faults(round, &healthy), &mut tails);
                 series.note(round, &tails);
             }
             series.keep_history_of(&rounds);
@@ -146,15 +146,18 @@ fn study(seed: u64, days: usize, onsets: &[usize]) -> Outcome {
             targets.push((format!("case{}", cases.len()), series, rounds));
         }
     }
-    let counts = evaluate(&targets, days + 1);
+    let counts = evaluate(&targets, 0..days + 1);
     let count = |target: &str| counts.get(target).copied().unwrap_or(0);
     let found = (1..).zip(cases).map(|(case, (kind, hour))| (kind, hour, count(&format!("case{case}")) + 1));
     Outcome { false_alarms: count("healthy"), found: found.collect() }
 }
 
-/// By target: the alerts that began on the healthy one, and the others' regressed rounds without an alert.
-fn evaluate(targets: &[(String, Series, Range<usize>)], days: usize) -> BTreeMap<String, usize> {
-    let mut input = Vec::new();
+/// By target, in these days: the alerts that began on the healthy one, and the others' regressed rounds
+/// without an alert.
+fn evaluate(targets: &[(String, Series, Range<usize>)], days: Range<usize>) -> BTreeMap<String, usize> {
+    // One that is never an alert, so that the result is never empty.
+    let mut input =
+        vec![json!({"series": r#"regressed{target="none"}"#, "values": format!("1x{}", days.end * DAY)})];
     for (target, series, regressed) in targets {
         for (labels, values) in &series.0 {
             let name = format!("infercanary_tail_seconds{{target={target:?},{labels}}}");
@@ -167,9 +170,9 @@ fn evaluate(targets: &[(String, Series, Range<usize>)], days: usize) -> BTreeMap
     let began =
         format!(r#"({firing} unless {firing} offset 10m) and on (target) ALERTS{{target="healthy"}}"#);
     let unseen = format!("regressed unless on (target) last_over_time({firing}[2h])");
-    let expr = format!("sum by (target) (count_over_time((({began}) or ({unseen}))[{days}d:10m]))");
+    let expr = format!("sum by (target) (count_over_time((({began}) or ({unseen}))[{}d:10m]))", days.len());
     // promtool prints a result only where it is not the expected one, so none is expected.
-    let case = json!({"expr": expr, "eval_time": format!("{}m", days * 1440 - 10), "exp_samples": []});
+    let case = json!({"expr": expr, "eval_time": format!("{}m", days.end * 1440 - 10), "exp_samples": []});
     let test = json!({"interval": "10m", "input_series": input, "promql_expr_test": [case]});
     let file = tempfile::NamedTempFile::new().unwrap();
     let suite = json!({
@@ -196,6 +199,14 @@ fn three_days_are_quiet_and_a_lasting_regression_fires_within_six_rounds() {
     assert!(outcome.found.iter().all(|(.., round)| (2..=6).contains(round)), "{:?}", outcome.found);
 }
 
+/// With seeds that had no part in choosing the rules.
+fn ten<T: Send>(week: impl Fn(u64) -> T + Sync) -> Vec<T> {
+    std::thread::scope(|scope| {
+        let halves = [301..306, 306..311].map(|seeds| scope.spawn(|| seeds.map(&week).collect::<Vec<_>>()));
+        halves.into_iter().flat_map(|half| half.join().unwrap()).collect()
+    })
+}
+
 #[test]
 #[ignore = "takes minutes"]
 fn ten_weeks() {
@@ -204,12 +215,7 @@ fn ten_weeks() {
         let hours = (seed as usize % 5..24).step_by(5);
         hours.map(|hour| (1 + (hour + seed as usize) % 6) * DAY + hour * HOUR).collect::<Vec<_>>()
     };
-    let weeks: Vec<_> = std::thread::scope(|scope| {
-        let halves = [201..206, 206..211].map(|seeds| {
-            scope.spawn(move || seeds.map(|seed| study(seed, 7, &onsets(seed))).collect::<Vec<_>>())
-        });
-        halves.into_iter().flat_map(|half| half.join().unwrap()).collect()
-    });
+    let weeks = ten(|seed| study(seed, 7, &onsets(seed)));
     let false_alarms: Vec<_> = weeks.iter().map(|week| week.false_alarms).collect();
     println!("false alarms by week: {false_alarms:?}");
     for kind in [Regression::Slower, Regression::TailOnly] {
@@ -221,5 +227,26 @@ fn ten_weeks() {
         println!("{kind:?}: {} of {} within six rounds, median {median}", timely.len(), rounds.len());
         println!("  later, as (round, hour), with round {} for never: {late:?}", FOLLOWED + 1);
     }
+    assert!(false_alarms.iter().all(|count| *count <= 1));
+    assert!(weeks.iter().flat_map(|week| &week.found).all(|(.., round)| *round <= 6));
+}
+
+/// Each day has up to 10% more or fewer users, and a weekend day 40% fewer. A first week gives the history.
+#[test]
+#[ignore = "takes minutes"]
+fn ten_weeks_of_unequal_days() {
+    let false_alarms = ten(|seed| {
+        let (mut tails, mut series) = (Tails::default(), Series::default());
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        for day in 0..14 {
+            let level = random.random_range(0.9..1.1) * if day % 7 < 5 { 1.0 } else { 0.6 };
+            for round in day * DAY..(day + 1) * DAY {
+                play(seed, round, level * users(round), Faults::default(), &mut tails);
+                series.note(round, &tails);
+            }
+        }
+        evaluate(&[("healthy".into(), series, 0..0)], 7..14).get("healthy").copied().unwrap_or(0)
+    });
+    println!("false alarms by week of unequal days: {false_alarms:?}");
     assert!(false_alarms.iter().all(|count| *count <= 1));
 }
