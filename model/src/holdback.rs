@@ -15,8 +15,10 @@ const MOST_WEIGHT: f64 = 0.7;
 const PAUSE: Duration = Duration::from_secs(60);
 /// The least time between the requests of a trickle. Any slower, and an hour holds too few for a p95.
 const TRICKLE: Duration = Duration::from_secs(2);
-/// The same while users wait in a queue or are refused, when each request of ours displaces one of theirs.
-const OVERLOADED_TRICKLE: Duration = Duration::from_secs(10);
+/// The same on a full server, where each request of ours displaces a user's.
+const SLOW_TRICKLE: Duration = Duration::from_secs(10);
+/// How long a server counts as full after it made anyone wait or answered 429. Queues come and go.
+const FULL_FOR: Duration = Duration::from_secs(300);
 
 /// Decides which due requests are sent. Times count from any one moment.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +28,7 @@ pub struct HoldBack {
     queue: f64,
     read_at: Option<Duration>,
     busy_until: Duration,
-    overloaded_until: Duration,
+    full_until: Duration,
     sent_at: Option<Duration>,
 }
 
@@ -47,17 +49,17 @@ impl HoldBack {
         self.others += weight * (others / replicas - self.others);
         // A queue counts only as far as others can be in it: one of our own making harms nobody.
         self.queue += weight * (waiting.min(others) / replicas - self.queue);
-        if self.others >= self.busy_at {
+        if self.others >= self.busy_at || self.queue >= 1.0 {
             self.busy_until = now + PAUSE;
         }
-        if self.queue >= 1.0 {
-            self.overloaded_until = now + PAUSE;
+        if waiting.min(others) >= 1.0 {
+            self.full_until = now + FULL_FOR;
         }
     }
 
     /// Notes that the server answered 429.
     pub fn rate_limited(&mut self, now: Duration) {
-        self.overloaded_until = now + PAUSE;
+        (self.busy_until, self.full_until) = (now + PAUSE, now + FULL_FOR);
     }
 
     /// Lets the first request of a new run through, so that every run measures something.
@@ -67,9 +69,9 @@ impl HoldBack {
 
     /// Whether to send a request that is due now.
     pub fn allows(&mut self, now: Duration, in_flight: u32) -> bool {
-        let trickles = |spacing| in_flight == 0 && self.sent_at.is_none_or(|sent| now >= sent + spacing);
-        let allowed = (now >= self.overloaded_until || trickles(OVERLOADED_TRICKLE))
-            && (now >= self.busy_until || trickles(TRICKLE));
+        let spacing = if now < self.full_until { SLOW_TRICKLE } else { TRICKLE };
+        let trickles = in_flight == 0 && self.sent_at.is_none_or(|sent| now >= sent + spacing);
+        let allowed = now >= self.busy_until || trickles;
         if allowed {
             self.sent_at = Some(now);
         }
@@ -86,7 +88,7 @@ mod tests {
     fn the_trickle_is_one_request_at_a_time_and_slower_while_users_wait() {
         // Running, waiting, ours in flight, and how many of a request a second are sent in 20 seconds.
         for (running, waiting, in_flight, sent) in
-            [(5.0, 0.0, 1, 20), (30.0, 0.0, 0, 10), (30.0, 0.0, 1, 0), (5.0, 3.0, 0, 2), (30.0, 3.0, 0, 2)]
+            [(5.0, 0.0, 1, 20), (30.0, 0.0, 0, 10), (30.0, 0.0, 1, 0), (5.0, 3.0, 0, 2), (30.0, 1.0, 0, 2)]
         {
             let mut hold_back = HoldBack::new(12.0);
             let sample =
