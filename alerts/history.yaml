@@ -27,24 +27,28 @@ groups:
         labels: {days_ago: "7"}
         expr: max by (target, pattern, shape, metric) (max_over_time(infercanary_tail_seconds[2h] offset 167h))
 
+      # A busy day, so that users who vary from day to day raise no alarm. Of seven, the worst is left out,
+      # so that an earlier incident does not set the limit.
+      - record: cell:infercanary_tail_seconds:usual
+        expr: quantile without (days_ago) (0.8, cell:infercanary_tail_seconds:max2h)
+
       # With one day, less is known of the spread.
       - record: cell:infercanary_tail_margin:ratio
         expr: 1.4 - 0.12 * (count without (days_ago) (cell:infercanary_tail_seconds:max2h) > bool 1)
 
-      # The median day, so that neither a weekend nor an earlier incident sets the limit.
       # On the first day there are only the last hours. The millisecond is for the client's own jitter.
       - record: cell:infercanary_tail_seconds:limit
         expr: |
           0.001 + (
-            cell:infercanary_tail_margin:ratio * quantile without (days_ago) (0.5, cell:infercanary_tail_seconds:max2h)
+            cell:infercanary_tail_margin:ratio * cell:infercanary_tail_seconds:usual
             or 1.5 * max by (target, pattern, shape, metric) (max_over_time(infercanary_tail_seconds[6h] offset 1h))
           )
 
       # For the mean of a metric's tails. Their chance errors partly cancel, so the margin shrinks with their
-      # number, but only so far: a busy day slows them all alike. For that reason a busy day is the yardstick.
+      # number, but only so far: a busy day slows them all alike.
       - record: cell:infercanary_tail_seconds:joint_limit
         expr: |
-          0.001 + quantile without (days_ago) (0.8, cell:infercanary_tail_seconds:max2h) * (
+          0.001 + cell:infercanary_tail_seconds:usual * (
             cell:infercanary_tail_margin:ratio ^ on (target, metric) group_left () (1 / sqrt(clamp_max(
               count by (target, metric) (
                 cell:infercanary_tail_margin:ratio and on (target, pattern, shape, metric) infercanary_tail_seconds

@@ -135,6 +135,5 @@ pub async fn body(mut response: Response, limit: usize) -> reqwest::Result<Strin
     {
         bytes.extend_from_slice(&chunk);
     }
-    Ok(String::from_utf8(bytes)
-        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -202,7 +202,7 @@ fn three_days_are_quiet_and_a_lasting_regression_fires_within_six_rounds() {
 /// With seeds that had no part in choosing the rules.
 fn ten<T: Send>(week: impl Fn(u64) -> T + Sync) -> Vec<T> {
     std::thread::scope(|scope| {
-        let halves = [301..306, 306..311].map(|seeds| scope.spawn(|| seeds.map(&week).collect::<Vec<_>>()));
+        let halves = [401..406, 406..411].map(|seeds| scope.spawn(|| seeds.map(&week).collect::<Vec<_>>()));
         halves.into_iter().flat_map(|half| half.join().unwrap()).collect()
     })
 }
