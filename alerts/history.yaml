@@ -1,4 +1,5 @@
 # Recording rules that read hours or days of samples, and so run less often.
+# Some rulers add labels to what they record, so every rule that reads a recorded series drops them.
 groups:
   - name: infercanary-history
     interval: 2m
@@ -27,20 +28,26 @@ groups:
         labels: {days_ago: "7"}
         expr: max by (target, pattern, shape, metric) (max_over_time(infercanary_tail_seconds[2h] offset 167h))
 
-      # A busy day, so that users who vary from day to day raise no alarm. Of seven, the worst is left out,
+      # A busy day, so that users who vary from day to day raise no alarm. It stays near the median day,
       # so that an earlier incident does not set the limit.
       - record: cell:infercanary_tail_seconds:usual
-        expr: quantile without (days_ago) (0.8, cell:infercanary_tail_seconds:max2h)
+        expr: |
+          quantile by (target, pattern, shape, metric) (0.8, cell:infercanary_tail_seconds:max2h)
+          < 1.15 * quantile by (target, pattern, shape, metric) (0.5, cell:infercanary_tail_seconds:max2h)
+          or 1.15 * quantile by (target, pattern, shape, metric) (0.5, cell:infercanary_tail_seconds:max2h)
 
       # With one day, less is known of the spread.
       - record: cell:infercanary_tail_margin:ratio
-        expr: 1.4 - 0.12 * (count without (days_ago) (cell:infercanary_tail_seconds:max2h) > bool 1)
+        expr: |
+          1.4 - 0.12 * (count by (target, pattern, shape, metric) (
+            group by (target, pattern, shape, metric, days_ago) (cell:infercanary_tail_seconds:max2h)
+          ) > bool 1)
 
       # On the first day there are only the last hours. The millisecond is for the client's own jitter.
       - record: cell:infercanary_tail_seconds:limit
         expr: |
           0.001 + (
-            cell:infercanary_tail_margin:ratio * cell:infercanary_tail_seconds:usual
+            max by (target, pattern, shape, metric) (cell:infercanary_tail_margin:ratio * cell:infercanary_tail_seconds:usual)
             or 1.5 * max by (target, pattern, shape, metric) (max_over_time(infercanary_tail_seconds[6h] offset 1h))
           )
 
@@ -48,12 +55,15 @@ groups:
       # number, but only so far: a busy day slows them all alike.
       - record: cell:infercanary_tail_seconds:joint_limit
         expr: |
-          0.001 + cell:infercanary_tail_seconds:usual * (
-            cell:infercanary_tail_margin:ratio ^ on (target, metric) group_left () (1 / sqrt(clamp_max(
-              count by (target, metric) (
-                cell:infercanary_tail_margin:ratio and on (target, pattern, shape, metric) infercanary_tail_seconds
-              ), 6
-            )))
+          0.001 + max by (target, pattern, shape, metric) (
+            cell:infercanary_tail_seconds:usual * (
+              cell:infercanary_tail_margin:ratio ^ on (target, metric) group_left () (1 / sqrt(clamp_max(
+                count by (target, metric) (
+                  group by (target, pattern, shape, metric) (infercanary_tail_seconds)
+                  and on (target, pattern, shape, metric) cell:infercanary_tail_margin:ratio
+                ), 6
+              )))
+            )
           )
 
       # Shedding is what overload does: drops, timeouts and 429. Other errors are never usual.
@@ -65,7 +75,7 @@ groups:
           )
           / (sum by (target, pattern) (infercanary_last_run_requests) > 0)
       - record: pattern:infercanary_last_run_shed:usual_ratio
-        expr: quantile_over_time(0.9, pattern:infercanary_last_run_shed:ratio[7d])
+        expr: max by (target, pattern) (quantile_over_time(0.9, pattern:infercanary_last_run_shed:ratio[7d]))
 
       # Misses as a multiple of those that the objective allows. Without requests there is no figure.
       - record: objective:infercanary_objective_burn:ratio15m

@@ -2,19 +2,22 @@
 groups:
   - name: infercanary-targets
     rules:
-      # The geometric mean of a metric's tails, each as a share of its joint limit.
+      # The geometric mean of a metric's tails, each as a share of its own joint limit, so the mix of shapes
+      # cannot move it.
       - record: metric:infercanary_tail_of_joint_limit:ratio
         expr: |
           exp(avg by (target, metric) (ln(
             max by (target, pattern, shape, metric) (infercanary_tail_seconds)
-            / cell:infercanary_tail_seconds:joint_limit
+            / max by (target, pattern, shape, metric) (cell:infercanary_tail_seconds:joint_limit)
           )))
 
       - record: cell:infercanary_tail_seconds:regressed
         expr: |
-          max by (target, pattern, shape, metric) (infercanary_tail_seconds) > cell:infercanary_tail_seconds:limit
+          max by (target, pattern, shape, metric) (infercanary_tail_seconds)
+          > max by (target, pattern, shape, metric) (cell:infercanary_tail_seconds:limit)
           or (
-            max by (target, pattern, shape, metric) (infercanary_tail_seconds) > cell:infercanary_tail_seconds:joint_limit
+            max by (target, pattern, shape, metric) (infercanary_tail_seconds)
+            > max by (target, pattern, shape, metric) (cell:infercanary_tail_seconds:joint_limit)
             and on (target, metric) metric:infercanary_tail_of_joint_limit:ratio > 1
           )
 
@@ -37,14 +40,15 @@ groups:
       - record: pattern:infercanary_last_run_unserved:excess
         expr: |
           sum by (target, pattern) (infercanary_last_run_requests{outcome!="ok"})
-          - sum by (target, pattern) (infercanary_last_run_requests) * pattern:infercanary_last_run_shed:usual_ratio
+          - sum by (target, pattern) (infercanary_last_run_requests)
+            * max by (target, pattern) (pattern:infercanary_last_run_shed:usual_ratio)
           > sum by (target, pattern) (infercanary_last_run_requests) * 0.05
           and on (target, pattern) infercanary_last_run_valid == 1
 
       # Counted over a whole round, which has enough requests even while it is held back.
       - alert: InfercanaryDeliveryFalling
         expr: |
-          sum by (target) (pattern:infercanary_last_run_unserved:excess) >= 3
+          sum by (target) (max by (target, pattern) (pattern:infercanary_last_run_unserved:excess)) >= 3
           unless on (target) infercanary_target_info{on_demand="true"}
           unless on (target) infercanary_target_up == 0
         for: 15m
@@ -70,8 +74,8 @@ groups:
       # The long window shows that it matters, and the short one that it goes on.
       - alert: InfercanaryObjectiveBurningFast
         expr: |
-          objective:infercanary_objective_burn:ratio1h > 10
-          and objective:infercanary_objective_burn:ratio15m > 10
+          max by (target, pattern, shape, objective) (objective:infercanary_objective_burn:ratio1h) > 10
+          and max by (target, pattern, shape, objective) (objective:infercanary_objective_burn:ratio15m) > 10
           and sum by (target, pattern, shape, objective) (increase(infercanary_objective_requests_total{met="false"}[1h])) >= 10
           unless on (target) infercanary_target_info{on_demand="true"}
         keep_firing_for: 15m
@@ -85,8 +89,8 @@ groups:
 
       - alert: InfercanaryObjectiveBurningSlowly
         expr: |
-          objective:infercanary_objective_burn:ratio6h > 1.5
-          and objective:infercanary_objective_burn:ratio1h > 1.5
+          max by (target, pattern, shape, objective) (objective:infercanary_objective_burn:ratio6h) > 1.5
+          and max by (target, pattern, shape, objective) (objective:infercanary_objective_burn:ratio1h) > 1.5
           and sum by (target, pattern, shape, objective) (increase(infercanary_objective_requests_total{met="false"}[6h])) >= 10
           unless on (target) infercanary_target_info{on_demand="true"}
         # Longer than one bad run stays in the short window.

@@ -38,6 +38,17 @@ tests:
         alertname: InfercanaryTailRegressed
         exp_alerts: [{exp_labels: {target: slower, severity: warning}, exp_annotations: *slower}]
 
+  - name: two bad days do not excuse a third
+    interval: 10m
+    input_series:
+      - series: infercanary_tail_seconds{target="slower", pattern="steady", shape="small", metric="served_e2e"}
+        values: 0.85x575 1.3x287 0.85x215 1.3x9
+    alert_rule_test:
+      - {eval_time: 179h, alertname: InfercanaryTailRegressed}
+      - eval_time: 181h
+        alertname: InfercanaryTailRegressed
+        exp_alerts: [{exp_labels: {target: slower, severity: warning}, exp_annotations: *slower}]
+
   # All are at 1 s for three days. Four tails have a joint limit of 1.28 ^ (1 / 2), which is 1.13.
   - name: tails that rise together fire at less than one alone needs
     interval: 10m
