@@ -16,6 +16,7 @@ use infercanary_model::{
 };
 
 use crate::{
+    devices::Devices,
     leases::Desk,
     live::{self, Counters, LivePattern},
     lock,
@@ -90,6 +91,7 @@ pub(crate) struct Entry {
     /// By whether the server woke in time.
     pub cold_starts: Counters<bool>,
     pub desk: Desk,
+    pub devices: Arc<Mutex<Devices>>,
     status: Mutex<Status>,
 }
 
@@ -112,6 +114,7 @@ impl Entry {
             setup_tokens: live::token_counters(),
             cold_starts: Counters::new([false, true]),
             desk: Desk::default(),
+            devices: before.map(|before| before.devices.clone()).unwrap_or_default(),
             status: Mutex::new(Status { last_runs, rounds, budget, ..Status::default() }),
             plan,
         }

@@ -4,6 +4,7 @@
 //! never waits for traffic and never delays it.
 
 mod board;
+mod devices;
 mod leases;
 mod live;
 mod metrics;

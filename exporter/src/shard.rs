@@ -9,6 +9,10 @@ use std::{str::FromStr, time::Duration};
 use infercanary_model::config::{Address, Http, Target};
 use infercanary_probe::http;
 use sha2::{Digest, Sha256};
+use tokio::{
+    net::TcpStream,
+    time::{sleep, timeout},
+};
 
 /// Where a replica tells its shard.
 pub(crate) const PATH: &str = "/-/shard";
@@ -65,12 +69,17 @@ impl Shard {
     /// Waits until no other replica can be driving a target of this one.
     pub(crate) async fn await_handover(self, peers: &Peers) {
         for peer in (0..self.index).chain([self.count]) {
-            let mut said = false;
-            while !self.is_clear_of(peer, peers.ask(peer).await) {
-                if !std::mem::replace(&mut said, true) {
-                    tracing::info!("waiting until replica {peer} has left this replica's targets");
+            let mut said = None;
+            loop {
+                let cause = match peers.ask(peer).await {
+                    Ok(theirs) if self.is_clear_of(peer, theirs) => break,
+                    Ok(_) => String::new(),
+                    Err(cause) => format!("; it is there, but does not say its shard: {cause}"),
+                };
+                if said.replace(cause.clone()).as_ref() != Some(&cause) {
+                    tracing::info!("waiting until replica {peer} has left this replica's targets{cause}");
                 }
-                tokio::time::sleep(POLL).await;
+                sleep(POLL).await;
             }
         }
     }
@@ -97,12 +106,23 @@ impl Peers {
         self.0.replace("{index}", &index.to_string()).parse()
     }
 
-    async fn ask(&self, index: u32) -> Option<Shard> {
-        let url = self.address(index).ok()?.join(PATH);
+    /// A replica's shard, or none if it has stopped. One that takes a connection has not, whatever else fails.
+    async fn ask(&self, index: u32) -> Result<Option<Shard>, String> {
+        let url = self.address(index)?.join(PATH);
+        let transport = http::Transport::new(&Http::default(), &url).map_err(|error| error.to_string())?;
         // A proxy that cannot reach the replicas would make them all look stopped.
-        let client = http::Transport::new(&Http::default(), &url).ok()?.builder().no_proxy().build().ok()?;
-        let reply = client.get(url).timeout(TIMEOUT).send().await.ok()?;
-        http::body(reply, 64).await.ok()?.trim().parse().ok()
+        let answer = async {
+            let reply = transport.builder().no_proxy().build()?.get(url.clone()).timeout(TIMEOUT).send();
+            http::body(reply.await?, 64).await
+        };
+        let port = url.port_or_known_default().unwrap_or_default();
+        let connect =
+            || timeout(TIMEOUT, TcpStream::connect(format!("{}:{port}", url.host_str().unwrap_or_default())));
+        match answer.await {
+            Ok(text) => Ok(text.trim().parse().ok()),
+            Err(error) if matches!(connect().await, Ok(Ok(_))) => Err(http::describe(&error)),
+            Err(_) => Ok(None),
+        }
     }
 }
 

@@ -19,6 +19,7 @@ use tokio::time::{sleep, sleep_until};
 use crate::{
     board::{Activity, Entry},
     live::LivePattern,
+    lock,
     tails::Tails,
 };
 
@@ -177,7 +178,10 @@ impl Worker {
     /// Publishes a problem or its end, and logs it once.
     fn note(&self, error: Option<&Error>) {
         let (name, problem) = (&self.entry.plan.target.name, error.map(Error::to_string));
-        self.entry.desk.report(|progress| progress.problem.clone_from(&problem));
+        let is_own = matches!(error, Some(Error::Settings(_) | Error::Exhausted));
+        self.entry
+            .desk
+            .report(|progress| (progress.problem, progress.is_own_problem) = (problem.clone(), is_own));
         let before = self.entry.update(|status| {
             // A server that lists its models but serves nothing stays down until it serves.
             let is_news = problem.is_some() || status.problem.is_some() || status.up.is_none();
@@ -245,7 +249,10 @@ fn observe(entry: &Entry, live: Option<&LivePattern>, event: Event<'_>) {
         (Event::InFlight(requests), Some(live)) => live.set_in_flight(requests),
         (Event::HeldBack, Some(live)) => drop(live.held_back.inc()),
         (Event::Server(reading), _) => entry.update(|status| status.server.clone_from(reading)),
-        (Event::Gpus(devices), _) => entry.update(|status| status.gpus = devices.to_vec()),
+        (Event::Gpus(reading), _) => {
+            let admitted = lock(&entry.devices).admit(reading, Instant::now());
+            entry.update(|status| status.gpus = admitted);
+        }
         (Event::Setup(usage), _) => {
             entry.setup_tokens.add("prompt", usage.prompt_tokens.into());
             entry.setup_tokens.add("output", usage.output_tokens.into());

@@ -1,4 +1,4 @@
-//! The short texts of flags and logs.
+//! The short texts of flags, comments and logs.
 #![no_main]
 
 use infercanary_gate::render;
@@ -17,6 +17,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(measure) = text.parse::<Measure>() {
         assert_eq!(measure.to_string().parse(), Ok(measure));
     }
+    let (_, markdown) = render::failure(text);
+    assert!(!markdown.contains(['<', '>', '\n', '\r']));
+    assert!(markdown.split(['@', '#']).skip(1).all(|rest| rest.starts_with('\u{200b}')));
     // The runner ends a line at a carriage return too.
     let logged = render::for_a_log(text);
     assert!(

@@ -22,7 +22,7 @@ pub struct Lease {
     /// A seed for each round asked for so far. A renewal may add to them.
     pub seeds: Vec<u32>,
     /// In a release: the gate has given up waiting for the target, which the exporter then publishes as a run.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub did_not_start: bool,
 }
 
@@ -39,4 +39,6 @@ pub struct Progress {
     pub last_ended: Option<f64>,
     /// Why it cannot measure just now.
     pub problem: Option<String>,
+    /// The problem lies with the exporter, and says nothing of the target.
+    pub is_own_problem: bool,
 }

@@ -142,11 +142,13 @@ async fn the_gate_leases_a_preview_and_measures_it_only_until_it_can_decide() {
     let equal = simulator(SERVER);
     let targets = format!(
         "targets:\n  - {{name: main, url: '{}', dedicated: true}}\n  \
-         - {{name: preview, url: 'http://127.0.0.1:{{pr}}', dedicated: true, on_demand: true}}",
+         - {{name: preview, url: 'http://127.0.0.1:{{pr}}', dedicated: true, on_demand: true, \
+         http: {{api_key: {{file: key}}}}}}",
         twin.url()
     );
     let desk =
         Desk::new(&format!("{SCRAPED}control_token: {{env: CONTROL}}\n{}{targets}", pattern(21, 1000, "")));
+    desk.write("key", "k");
     let (prometheus, _exporter, exporter) = scraped_exporter(&desk).await;
     let has_run = async || prometheus.query("infercanary_last_run_sequence").await.pop().ok_or(String::new());
     wait_until("the twin has run", has_run).await;
@@ -186,4 +188,9 @@ async fn the_gate_leases_a_preview_and_measures_it_only_until_it_can_decide() {
     assert_eq!(verdict["findings"][0]["kind"], "did_not_start");
     let verdict = lease("preview@flaky", "let-me-in", equal.address().port()).await.expect(3).json();
     assert_eq!(verdict["findings"][0]["kind"], "did_not_start", "a second try does not undo a failed start");
+
+    std::fs::remove_file(desk.path("key")).unwrap();
+    let blameless = lease("preview@sound --start-timeout 1s", "let-me-in", equal.address().port()).await;
+    blameless.refused("the exporter cannot measure");
+    assert!(prometheus.query("infercanary_last_run_info{revision='sound'}").await.is_empty());
 }

@@ -1,6 +1,6 @@
 //! The control endpoint. It is off without a token, and reaches only on-demand targets of the config.
 
-use std::{sync::Arc, time::SystemTime};
+use std::sync::Arc;
 
 use axum::{
     Json,
@@ -12,7 +12,7 @@ use infercanary_model::{
     summary::Summary,
     text,
 };
-use infercanary_probe::http;
+use infercanary_probe::{http, unix_seconds};
 use subtle::ConstantTimeEq;
 use tokio::time::Instant;
 
@@ -64,8 +64,8 @@ pub(super) async fn release(
     let (entry, lease) = admit(&app, &name, &headers, &body)?;
     if entry.desk.release(&lease.holder) && lease.did_not_start {
         let (plan, revision) = (&entry.plan, text::one_line(&lease.revision, MOST_REVISION_CHARS));
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
-        entry.publish(Summary::failed_start(&plan.target, &plan.patterns[0], &revision, 0, now));
+
+        entry.publish(Summary::failed_start(&plan.target, &plan.patterns[0], &revision, 0, unix_seconds()));
     }
     Ok(())
 }

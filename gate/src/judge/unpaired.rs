@@ -20,17 +20,19 @@ pub(super) fn dead(paired: &Paired<'_>) -> Option<Finding> {
     Some(finding(Kind::Collapsed, paired, run, &what))
 }
 
-/// One that is worse than each of the baseline's runs by more than `allowed`, as a logarithm, and
-/// `floor` seconds. Tails differ too much from seed to seed to be held against another's.
+/// One that is worse than each of the baseline's runs by `floor` seconds, and by more than `allowed`, as a
+/// logarithm, on top of what seeds differ by. Tails differ too much to be held against another seed's.
 pub(super) fn far_worse(paired: &Paired<'_>, key: Key<'_>, allowed: f64, floor: f64) -> Option<Finding> {
     (key.is_median() || key.shape().is_none()).then_some(())?;
     let workload = &paired.partners().last()?.workload;
+    let values = || paired.partners().filter_map(|run| key.value(run));
+    let (lowest, highest) = (values().reduce(f64::min)?, values().reduce(f64::max)?);
+    let allowed = allowed + key.worsening(lowest, highest).abs();
     let is_far_worse = |run: &&&Summary| {
         let Some(after) = key.value_or_timeout(run).filter(|_| run.workload == *workload) else {
             return false;
         };
-        (paired.partners().filter_map(|run| key.value(run)))
-            .all(|before| (after - before).abs() > floor && key.worsening(before, after) > allowed)
+        values().all(|before| (after - before).abs() > floor && key.worsening(before, after) > allowed)
     };
     let run = paired.unpaired.iter().find(is_far_worse)?;
     Some(finding(

@@ -241,7 +241,12 @@ fn runs_without_a_partner_bar_a_pass_where_they_are_far_slower() {
     slow_down(&mut lab.candidate[8], 1.5);
     let verdict = lab.expect(Decision::Inconclusive);
     assert!(verdict.more_pairs_could_help() && verdict.findings[0].message.contains("seed 4"));
-    lab.with("gate: {tolerances: [{pattern: steady, tolerance: 80%}]}").expect(Decision::Pass);
+    lab.clone().with("gate: {tolerances: [{pattern: steady, tolerance: 80%}]}").expect(Decision::Pass);
+
+    // Where seeds differ that much on both sides, a seed that the baseline lacks may too.
+    slow_down(&mut lab.baseline[0], 0.6);
+    slow_down(&mut lab.candidate[0], 0.6);
+    assert!(lab.judge().findings.is_empty());
 
     whole.candidate[8].delivery = Some(0.8);
     whole.expect(Decision::Inconclusive);

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use indicatif::HumanDuration;
 use infercanary_gate::{
     desk::Desk,
@@ -122,8 +122,9 @@ impl Tenancy<'_, '_> {
             self.hearing.patterns.clone_from(&progress.patterns);
         }
         if has_lasted(&mut self.problem_since, progress.problem.is_some(), self.start_timeout) {
-            self.lease.did_not_start = true;
             let problem = progress.problem.unwrap_or_default();
+            ensure!(!progress.is_own_problem, "the exporter cannot measure: {problem}");
+            self.lease.did_not_start = true;
             return Ok(Verdict::did_not_start(self.hearing.candidate.label, &problem).into());
         }
         if progress.rounds < self.lease.seeds.len() {

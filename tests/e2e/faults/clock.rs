@@ -58,7 +58,7 @@ async fn a_jump_either_way_costs_one_run_and_moves_no_latency_schedule_or_budget
         let ahead = (run.ended - SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64()) / 86_400.0;
         assert_eq!((run.invalid_reason, run.outcomes.ok, ahead.round()), (invalid, 1, days_ahead));
     }
-    assert!(exporter.sum("e2e_seconds_sum", &[]).await < Some(600.0));
+    assert!(exporter.sum("e2e_seconds_sum", &[]).await.unwrap() < 600.0);
     assert_eq!(spent.traffic().len(), 1);
 }
 

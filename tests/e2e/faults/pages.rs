@@ -1,6 +1,8 @@
 //! What a server says of itself stays text, and stays small.
 
 use std::{
+    cell::RefCell,
+    collections::BTreeSet,
     fs::File,
     process::Command,
     sync::{
@@ -22,8 +24,9 @@ use crate::support::{
 const HOSTILE: &str = "a\\\"} 1\ninjected{b=\"\r\u{1b}[2J<script>\\";
 
 #[tokio::test]
-async fn a_servers_words_stay_text_and_add_no_series_however_they_change() {
-    let reads = AtomicUsize::new(0);
+async fn a_servers_words_stay_text_and_add_few_series_however_they_change() {
+    let readings = Arc::new(AtomicUsize::new(0));
+    let reads = readings.clone();
     let mock = Mock::start_bare(move |request, socket| {
         let long = HOSTILE.repeat(1000);
         let page = match &*request.path {
@@ -51,27 +54,29 @@ async fn a_servers_words_stay_text_and_add_no_series_however_they_change() {
     );
     let exporter =
         Exporter::start(&format!("{PATIENT}targets: [{{name: t, {keys}}}]\n{}", pattern(2, 600, ""))).await;
-    let mut sizes = Vec::new();
-    for sequence in [1.0, 3.0] {
-        exporter.until("last_run_sequence", &[], |found| found >= sequence).await;
-        let page = wait_until("GPUs are shown", async || {
-            Some(exporter.get("/metrics").await)
-                .filter(|page| page.contains("target_gpu_up"))
-                .ok_or(String::new())
-        })
-        .await;
-        assert_eq!(sum(&page, "infercanary_target_gpu_up", &[]), Some(64.0));
-        assert!(page.lines().all(|line| line.starts_with("# ") || line.starts_with("infercanary_")));
-        // Some stores refuse a scrape over a label of 2,048 bytes.
-        assert!(page.lines().all(|line| line.len() < 2048) && !page.contains(['\r', '\u{1b}']));
-        exporter.desk.write("page", &page);
-        let mut promtool = Command::new(tool("promtool"));
-        promtool.args(["check", "metrics"]).stdin(File::open(exporter.desk.path("page")).unwrap());
-        let checked = promtool.output().unwrap();
-        assert!(checked.status.success(), "{checked:?}");
-        sizes.push(page.lines().count());
-    }
-    assert_eq!(sizes[0], sizes[1]);
+    // Every reading names 64 new GPUs. The longest page has them, and a finished run.
+    let (gpus, page) = (RefCell::new(BTreeSet::new()), RefCell::new(String::new()));
+    wait_until("there have been many readings", async || {
+        let scraped = exporter.get("/metrics").await;
+        let shown = scraped.lines().filter(|line| line.starts_with("infercanary_target_gpu_up"));
+        gpus.borrow_mut().extend(shown.map(String::from));
+        if scraped.len() > page.borrow().len() {
+            page.replace(scraped);
+        }
+        (readings.load(Ordering::Relaxed) > 12).then_some(()).ok_or(String::new())
+    })
+    .await;
+    let (gpus, page) = (gpus.take().len(), page.take());
+    assert!((64..=256).contains(&gpus), "{gpus}");
+    assert_eq!(sum(&page, "infercanary_target_gpu_up", &[]), Some(64.0));
+    assert!(page.lines().all(|line| line.starts_with("# ") || line.starts_with("infercanary_")));
+    // Some stores refuse a scrape over a label of 2,048 bytes.
+    assert!(page.lines().all(|line| line.len() < 2048) && !page.contains(['\r', '\u{1b}']));
+    exporter.desk.write("page", &page);
+    let mut promtool = Command::new(tool("promtool"));
+    promtool.args(["check", "metrics"]).stdin(File::open(exporter.desk.path("page")).unwrap());
+    let checked = promtool.output().unwrap();
+    assert!(checked.status.success(), "{checked:?}");
     let identity = exporter.runs(1).await.remove(0).identity;
     assert!(
         [identity.model, identity.version, identity.revision]

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::TcpListener};
 
 use super::lines;
 use crate::support::{
-    process::{Process, free_address, wait_until},
+    process::{Process, free_address, wait_for, wait_until},
     programs::{Desk, EXPORTER, Exporter, listening, pattern, simulator},
 };
 
@@ -92,4 +92,21 @@ async fn no_target_is_driven_twice_while_the_count_rises_and_falls() {
     fleet.replicas.remove(&2);
     fleet.replace(0, 2).await;
     assert_eq!(fleet.settle(0).await.len(), TARGETS);
+}
+
+#[tokio::test]
+async fn a_replica_whose_certificate_is_not_trusted_has_not_stopped() {
+    let (server, desk) = (simulator(""), Desk::new(""));
+    desk.make_certificates();
+    desk.write("web.yaml", "tls_server_config: {cert_file: server.pem, key_file: server.key}");
+    let flags = "--gpu-only --shard=1/2 --web.config.file=web.yaml --web.listen-address=127.0.0.1:0";
+    let mut surplus = Process::start(&mut desk.command(EXPORTER, flags));
+    // Its index, 1, completes the address.
+    let peers = format!("--shard.peers=https://127.0.0.{{index}}:{}", listening(&mut surplus).await.port());
+    let desk = Desk::new(&format!("targets: [{{name: t, url: '{}'}}]\n{}", server.url(), pattern(1, 10, "")));
+    let first = Exporter::start_with(desk, |command| command.args(["--config.file=c.yaml", &peers])).await;
+    wait_for("it says why it waits", || first.process.log().contains("does not say its shard")).await;
+    assert_eq!(server.stats().prompt_tokens, 0);
+    drop(surplus);
+    first.runs(1).await;
 }

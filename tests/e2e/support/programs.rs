@@ -212,7 +212,7 @@ impl Exporter {
     pub fn stayed_under(&self, most_megabytes: f64) {
         let peak = megabytes(self.process.child.id(), "VmHWM");
         println!("peak memory: {peak:.0} MB");
-        assert!(peak < most_megabytes, "{peak} MB");
+        assert!(peak < most_megabytes && (peak > 0.0) == cfg!(target_os = "linux"), "{peak} MB");
     }
 
     /// Its own latest summaries, once there are `count`.
