@@ -11,6 +11,9 @@ use super::{
     change::{Change, count},
 };
 
+/// A median gap under this many seconds times the reading of chunks that came together, and not a step.
+const SHORTEST_STEP: f64 = 0.002;
+
 /// A slower server fills the same cache with more requests. In a smaller one, each takes a larger share.
 pub(super) fn smaller_kv_cache(change: &Change<'_>) -> Option<Explanation> {
     let each =
@@ -43,7 +46,8 @@ pub(super) fn larger_batches(change: &Change<'_>) -> Option<Explanation> {
 /// A lower limit makes batches smaller, so steps that are slower all the same have a second cause.
 pub(super) fn slower_despite_a_limit(change: &Change<'_>) -> Option<Explanation> {
     lower_sequence_limit(change)?;
-    let slower = change.quantile(Metric::Gap, Percentile::P50)?.factor() >= 1.25;
+    let gap = change.quantile(Metric::Gap, Percentile::P50)?;
+    let slower = gap.before >= SHORTEST_STEP && gap.factor() >= 1.25;
     let no_larger = change.figure(Figure::MeanRunning)?.factor() <= 1.25;
     (slower && no_larger).then(|| Explanation::of(Cause::SlowerDecoding, [change.gap()]))
 }

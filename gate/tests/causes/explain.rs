@@ -43,6 +43,14 @@ fn two_faults_are_mixed_evidence() {
 }
 
 #[test]
+fn chunks_that_came_together_are_no_second_fault() {
+    let mut baseline = play("", "steady");
+    baseline.shapes.get_mut("small").unwrap().gap.p50 = Some(0.000_03);
+    let why = why(&baseline, &play("max-num-seqs: 8", "steady"), "e2e_p50");
+    assert_eq!(why.cause, Some(Cause::SequenceLimit), "{why}");
+}
+
+#[test]
 fn without_the_servers_metrics_no_cause_is_guessed() {
     let [baseline, candidate] =
         ["", "max-num-seqs: 8"].map(|profile| without_metrics(play(profile, "burst")));
