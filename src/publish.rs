@@ -76,8 +76,9 @@ impl Publisher {
     async fn post(&self, post: &Post<'_>) -> (Option<Acceptance>, Option<u64>) {
         let (Some(gate), Some(commit)) = (&self.to.gate, &self.to.commit) else { return (None, None) };
         let published = gate.publish(commit, self.to.subject, post).await;
-        if let Err(error) = &published.status {
-            say(format_args!("warning: the commit status was not set: {error}"));
+        match &published.status {
+            Ok(()) => say(format_args!("The status of {commit} is set.")),
+            Err(error) => say(format_args!("warning: the commit status was not set: {error}")),
         }
         if let Some(acceptance) = &published.accepted {
             say(acceptance.headline());
