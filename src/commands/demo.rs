@@ -38,7 +38,7 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let sides = [contender("main", 256)?, contender("pull request", 2)?];
     let judged = Comparison { config: &config, sides, history: Vec::new(), out: None }.decide().await?;
-    process::print(render::text(&judged.verdict))?;
+    process::print(render::brief(&judged.verdict))?;
     if let Err(error) = conclusion::write_report(&args.report, &judged.runs, Some(&judged.verdict)) {
         tracing::warn!("{error:#}");
     }

@@ -25,6 +25,12 @@ pub(crate) fn text_of_sides(baseline: Side<'_>, candidate: Side<'_>) -> String {
     Matrix::new(&group::by_side(&[baseline, candidate])).text()
 }
 
+/// The same without latency by shape, the further tables and the notes.
+pub(crate) fn brief(baseline: Side<'_>, candidate: Side<'_>) -> String {
+    let matrix = Matrix::new(&group::by_side(&[baseline, candidate]));
+    matrix.join(matrix.tables.iter().take(1).map(Table::text), String::new())
+}
+
 /// The matrix of two sides as GitHub's Markdown.
 pub fn markdown(baseline: Side<'_>, candidate: Side<'_>) -> String {
     Matrix::new(&group::by_side(&[baseline, candidate])).markdown()

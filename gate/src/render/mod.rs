@@ -10,7 +10,7 @@ use infercanary_model::{summary::Summary, text::one_line};
 
 pub use self::{
     comment::markdown,
-    terminal::{for_a_log, json, text},
+    terminal::{brief, for_a_log, json, text},
 };
 use crate::{markdown::inert, matrix, verdict::Verdict};
 

@@ -10,24 +10,35 @@ use crate::{
 
 /// The pattern matrix, and then the verdict, where the eye lands when a command ends.
 pub fn text(verdict: &Verdict) -> String {
-    let line = |text: &str, indent| wrap(&one_line(text, usize::MAX), indent) + "\n";
-    let list =
-        |items: &[String]| items.iter().map(|item| line(&format!("- {item}"), "  ")).collect::<String>();
     let log = verdict.log_tail.iter().flat_map(|log| log.lines());
     let log = log.map(|text| format!("| {}\n", one_line(text, usize::MAX))).collect();
     let unchecked = verdict.unchecked.iter().map(|sentence| format!("Not checked: {sentence}"));
     let background: Vec<_> = words::provenance(verdict).into_iter().chain(unchecked).collect();
+    let matrix = pattern_matrix(verdict, matrix::text_of_sides).unwrap_or_default();
+    paragraphs([matrix, list(&background), log, decision(verdict)])
+}
+
+/// Only the patterns' own table and the verdict, which fit on one screen.
+pub fn brief(verdict: &Verdict) -> String {
+    paragraphs([pattern_matrix(verdict, matrix::brief).unwrap_or_default(), decision(verdict)])
+}
+
+fn decision(verdict: &Verdict) -> String {
     let mut decision = line(&format!("{}. {}", verdict.decision.title(), words::lead(verdict)), "");
     decision.extend(verdict.explanation.iter().map(|explanation| line(&explanation.to_string(), "")));
-    decision += &list(&words::points(verdict));
-    let parts = [
-        pattern_matrix(verdict, matrix::text_of_sides).unwrap_or_default(),
-        list(&background),
-        log,
-        decision,
-    ];
-    let text = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n");
-    for_a_log(&text)
+    decision + &list(&words::points(verdict))
+}
+
+fn line(text: &str, indent: &str) -> String {
+    wrap(&one_line(text, usize::MAX), indent) + "\n"
+}
+
+fn list(items: &[String]) -> String {
+    items.iter().map(|item| line(&format!("- {item}"), "  ")).collect()
+}
+
+fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+    for_a_log(&parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n"))
 }
 
 /// The verdict as one line of JSON, which holds no workflow command either.

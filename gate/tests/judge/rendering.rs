@@ -1,7 +1,7 @@
 //! What people read.
 
 use infercanary_gate::{
-    render::{headline, markdown, text},
+    render::{brief, headline, markdown, text},
     verdict::{Decision, Verdict},
 };
 use serde_json::json;
@@ -17,6 +17,16 @@ fn assert_in_order(text: &str, parts: &[&str]) {
     parts
         .iter()
         .fold(text, |rest, part| rest.split_once(part).unwrap_or_else(|| panic!("no {part} in\n{text}")).1);
+}
+
+#[test]
+fn the_brief_text_is_the_first_table_and_the_same_verdict() {
+    let verdict = stalled();
+    let (whole, brief) = (text(&verdict), brief(&verdict));
+    let (table, decision) = brief.rsplit_once("\n\n").unwrap();
+    assert!(whole.starts_with(table) && whole.ends_with(decision), "{brief}");
+    assert_in_order(&brief, &["Simulated", "delivery", "burst", "Regression. steady"]);
+    assert!(brief.lines().count() <= 24, "{brief}");
 }
 
 #[test]
