@@ -208,19 +208,16 @@ fn side(name: &str, side: &Measured) -> Option<String> {
     let started = |deployment: &String| {
         // Some llama.cpp builds tell their start on another clock than Unix time.
         let is_past = |time: &f64| *time > 1.5e9 && side.runs.iter().any(|run| *time < run.ended + 60.0);
-        let time = deployment
-            .parse()
-            .ok()
-            .filter(is_past)
-            .and_then(|time| jiff::Timestamp::from_second(time as i64).ok());
-        time.map_or(format!("deployment {deployment}"), |time| {
-            format!("process started {}", time.strftime("%F %T UTC"))
-        })
+        let time = jiff::Timestamp::from_second(deployment.parse().ok().filter(is_past)? as i64).ok()?;
+        Some(format!("process started {}", time.strftime("%F %T UTC")))
     };
     let process = match side.deployments.as_slice() {
         [] => "process start unknown".into(),
-        [only] => started(only),
-        [.., last] => format!("{} deployments (the last: {})", side.deployments.len(), started(last)),
+        [only] => started(only).unwrap_or(format!("deployment {only}")),
+        [.., last] => {
+            let last = started(last).map(|started| format!(" (the last: {started})"));
+            format!("{} deployments{}", side.deployments.len(), last.unwrap_or_default())
+        }
     };
     let known = [
         ("revision", &side.revision),
