@@ -6,7 +6,7 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use infercanary_gate::{github::State, render, report, verdict::Verdict};
 use infercanary_model::{run::Run, summary::Summary};
 use infercanary_probe::files;
@@ -65,6 +65,14 @@ impl Args {
     /// Judges, prints and publishes. A failure to judge is published too, so that no earlier pass stands.
     pub async fn conclude(&self, judge: impl AsyncFnOnce(&Publisher) -> Result<Judged>) -> Result<ExitCode> {
         let publisher = self.publish.prepare()?;
+        // Found after measuring, this slip would cost the report of an hour on a GPU.
+        if let Some(folder) = self.report.as_deref().and_then(Path::parent) {
+            ensure!(
+                Path::new(".").join(folder).is_dir(),
+                "--report: there is no folder {}",
+                folder.display()
+            );
+        }
         let judged = match judge(&publisher).await {
             Ok(judged) => judged,
             Err(error) => {

@@ -80,6 +80,7 @@ async fn bad_flags_are_refused_before_anything_is_judged() {
         (&["--github-repo=owner/../../user"], "", "OWNER/NAME"),
         (&["--github", "--sha=main"], "", "hexadecimal"),
         (&["--github", "--comment-key=a-->b"], "", "a key has"),
+        (&["--github", "--report=absent/report.html"], "", "no folder absent"),
     ] {
         let step = gate(&job, flags, unset).await;
         assert!(step.code == 2 && step.log.contains(expected) && step.outputs.is_empty(), "{step:?}");
