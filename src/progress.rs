@@ -15,21 +15,26 @@ use crate::process::say;
 pub struct Progress {
     /// The time that the planned runs still need.
     left: Duration,
+    /// "at least" where a closed loop adds a time that only the server decides.
+    about: &'static str,
 }
 
 impl Progress {
     /// For `rounds` rounds of these patterns.
     pub fn new(patterns: &[Pattern], rounds: usize) -> Self {
         let round: Duration = patterns.iter().filter_map(Pattern::duration).sum();
-        Self { left: round.saturating_mul(u32::try_from(rounds).unwrap_or(u32::MAX)) }
+        let about =
+            if patterns.iter().all(|pattern| pattern.duration().is_some()) { "about" } else { "at least" };
+        Self { left: round.saturating_mul(u32::try_from(rounds).unwrap_or(u32::MAX)), about }
     }
 
     /// Announces a run, and gives what follows its events.
     pub fn start(&mut self, title: &str, pattern: &Pattern) -> impl FnMut(Event<'_>) + Send + use<> {
+        let about = self.about;
         let left = if self.left.is_zero() {
             String::new()
         } else {
-            format!(", about {} left", HumanDuration(self.left))
+            format!(", {about} {} left", HumanDuration(self.left))
         };
         let title = format!("{title}, {}", pattern.name);
         self.left = self.left.saturating_sub(pattern.duration().unwrap_or_default());
@@ -54,7 +59,7 @@ impl Progress {
             }
             Event::Server(_) if !bar.is_hidden() => {
                 let left = (after + ends.saturating_duration_since(Instant::now())).max(bar.eta());
-                bar.set_message(format!("{unserved} unserved, about {} left", HumanDuration(left)));
+                bar.set_message(format!("{unserved} unserved, {about} {} left", HumanDuration(left)));
             }
             _ => {}
         }
