@@ -233,8 +233,8 @@ fn ten_weeks() {
 
 /// Each day has up to 10% more or fewer users, and a weekend day 40% fewer. A first week gives the history.
 #[test]
-#[ignore = "takes minutes"]
-fn ten_weeks_of_unequal_days() {
+#[ignore = "takes minutes, and one week misses its aim: see docs/alerts.md"]
+fn unequal_days() {
     let false_alarms = ten(|seed| {
         let (mut tails, mut series) = (Tails::default(), Series::default());
         let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
