@@ -109,6 +109,7 @@ jobs:
       - name: Publish the binaries and the chart
         working-directory: dist
         run: |
+          sed -i "s|OWNER/infercanary|${GITHUB_REPOSITORY,,}|" ../alerts/*.yaml ../deploy/helm/infercanary/*.yaml
           helm package ../deploy/helm/infercanary
           sha256sum -- *gz >SHA256SUMS
           flags=(--verify-tag --generate-notes)

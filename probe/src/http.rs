@@ -117,6 +117,9 @@ pub(crate) fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn std::
 pub fn describe(error: &reqwest::Error) -> String {
     match causes(error).last() {
         _ if error.is_timeout() => "no answer in time".into(),
+        Some(cause) if cause.to_string().ends_with("InvalidContentType") => {
+            "it does not speak TLS, so try http://".into()
+        }
         Some(cause) => cause.to_string(),
         None => error.status().map_or("the request failed".into(), |status| status.to_string()),
     }

@@ -229,3 +229,12 @@ async fn a_private_ca_a_client_certificate_and_http2_work_past_the_stream_limit(
     assert_eq!((summary.outcomes.ok, summary.peak_in_flight), (250, 250));
     assert!(*connections.lock().unwrap() >= 250);
 }
+
+#[tokio::test]
+async fn https_to_a_plain_server_names_the_fix() {
+    let server = simulator("");
+    Desk::new("")
+        .infercanary(&format!("run --target https://{}", server.address()))
+        .await
+        .refused("try http://");
+}

@@ -65,7 +65,7 @@ fn fix(status: StatusCode) -> &'static str {
         401 => "Check that GITHUB_TOKEN is valid",
         403 => {
             "The token needs `pull-requests: write` and `statuses: write`; for a pull request from a fork it \
-             is read-only"
+             is read-only. On Gitea, `accept` needs an admin's"
         }
         500.. => "Try again when GitHub has recovered",
         _ => "Check the repository, pull request and commit, that the token can see them, and GITHUB_API_URL",
