@@ -157,3 +157,23 @@ pub(super) async fn guard(State(access): State<Arc<Access>>, request: Request, n
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_cut_or_damaged_header_gives_the_same_credentials() {
+        let read = |value: &[u8]| {
+            credentials(&HeaderMap::from_iter([(header::AUTHORIZATION, value.try_into().ok()?)]))
+        };
+        let whole = format!("Basic {}", BASE64_STANDARD.encode("é:a:b")).into_bytes();
+        assert_eq!(read(&whole), Some(("é".into(), "a:b".into())));
+        for (index, byte) in (0..whole.len()).flat_map(|index| (0..=255).map(move |byte| (index, byte))) {
+            let damaged = [&whole[..index], &[byte], &whole[index + 1..]].concat();
+            let is_same = damaged[..5].eq_ignore_ascii_case(b"basic") && damaged[5..] == whole[5..];
+            assert_eq!(read(&damaged) == read(&whole), is_same, "{damaged:?}");
+            assert_ne!(read(&whole[..index]), read(&whole));
+        }
+    }
+}

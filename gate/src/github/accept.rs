@@ -64,7 +64,7 @@ fn reason(comment: &str, commit: &Commit) -> Option<String> {
     let mut words = comment.trim_start().strip_prefix(COMMAND)?.split_whitespace();
     let named = words.next().is_some_and(|hash| hash.len() >= commit.short().len() && commit.is(hash));
     let reason = one_line(&words.collect::<Vec<_>>().join(" "), 300);
-    (named && !["", PLACEHOLDER].contains(&reason.as_str())).then_some(reason)
+    (named && !["", PLACEHOLDER].contains(&reason.trim())).then_some(reason)
 }
 
 #[derive(Deserialize)]
@@ -172,5 +172,28 @@ impl Gate {
         let body = json!({"body": format!("{marker}\n{}{verdict}", acceptance.notice())});
         let path = format!("issues/comments/{}", comment.id);
         retry(|| self.api.write(Method::PATCH, &path, Some(&body))).await.map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{SeedableRng, rngs::SmallRng, seq::IndexedRandom};
+
+    use super::*;
+
+    #[test]
+    fn no_jumble_of_words_accepts_without_the_command_the_commit_and_a_reason() {
+        let (hash, mut random) = ("54fb7f99de09", SmallRng::seed_from_u64(1));
+        let commit = format!("{hash}{}", "0".repeat(28)).parse().unwrap();
+        let pieces = [COMMAND, hash, &hash[..7], PLACEHOLDER, " ", " ", "\n", "> ", "é", "\u{1b}"];
+        let mut accepted = 0;
+        for _ in 0..100_000 {
+            let comment: String = (0..7).map(|_| *pieces.choose(&mut random).unwrap()).collect();
+            let Some(reason) = reason(&comment, &commit) else { continue };
+            assert!(comment.trim_start().starts_with(COMMAND) && comment.contains(hash), "{comment:?}");
+            assert!(!reason.trim().is_empty() && !reason.contains(char::is_control), "{comment:?}");
+            accepted += 1;
+        }
+        assert!(accepted > 0);
     }
 }

@@ -137,3 +137,22 @@ fn next_page(current: &Url, links: &str) -> Option<Url> {
         links.split('<').filter_map(|link| link.split_once('>')).find(|link| link.1.contains("\"next\""));
     current.join(next?.0).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::{SeedableRng, rngs::SmallRng, seq::IndexedRandom};
+
+    use super::*;
+
+    #[test]
+    fn the_next_page_is_found_after_any_jumble() {
+        let (current, mut random) = (Url::parse("http://h/a").unwrap(), SmallRng::seed_from_u64(1));
+        let pieces = ["<", ">", "http://h/a?page=1", "; rel=", "\"prev\"", "\"", ",", "é", " "];
+        for _ in 0..10_000 {
+            let jumble: String = (0..9).map(|_| *pieces.choose(&mut random).unwrap()).collect();
+            assert_eq!(next_page(&current, &jumble), None);
+            let next = next_page(&current, &format!("{jumble}, <?page=2>; rel=\"next\""));
+            assert_eq!(next.unwrap().as_str(), "http://h/a?page=2", "{jumble}");
+        }
+    }
+}
