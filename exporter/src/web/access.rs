@@ -59,8 +59,9 @@ impl Access {
     pub fn open(file: &Path) -> Result<Self, Error> {
         let mut access =
             Self { file: file.into(), uses_tls: false, has_users: false, matched: Mutex::default() };
-        access.uses_tls = access.certificate().map_err(Error::Config)?.is_some();
-        access.has_users = !access.settings().map_err(Error::Config)?.basic_auth_users.is_empty();
+        let settings = access.settings().map_err(Error::Config)?;
+        access.has_users = !settings.basic_auth_users.is_empty();
+        access.uses_tls = access.certificate(settings).map_err(Error::Config)?.is_some();
         Ok(access)
     }
 
@@ -81,10 +82,10 @@ impl Access {
         }
     }
 
-    fn certificate(&self) -> Result<Option<CertifiedKey>, String> {
+    fn certificate(&self, settings: Settings) -> Result<Option<CertifiedKey>, String> {
         let folder = self.file.parent().unwrap_or(Path::new(""));
         let read = |tls: Tls| tls::certified_key(&folder.join(tls.cert_file), &folder.join(tls.key_file));
-        self.settings()?.tls_server_config.map(read).transpose()
+        settings.tls_server_config.map(read).transpose()
     }
 
     /// What turns a connection into an encrypted one, if it uses TLS.
@@ -124,7 +125,8 @@ impl Access {
 
 impl ResolvesServerCert for Access {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        self.certificate().inspect_err(|cause| tracing::error!("{cause}")).ok()?.map(Arc::new)
+        let certificate = self.settings().and_then(|settings| self.certificate(settings));
+        certificate.inspect_err(|cause| tracing::error!("{cause}")).ok()?.map(Arc::new)
     }
 }
 

@@ -64,7 +64,6 @@ pub(super) async fn release(
     let (entry, lease) = admit(&app, &name, &headers, &body)?;
     if entry.desk.release(&lease.holder) && lease.did_not_start {
         let (plan, revision) = (&entry.plan, text::one_line(&lease.revision, MOST_REVISION_CHARS));
-
         entry.publish(Summary::failed_start(&plan.target, &plan.patterns[0], &revision, 0, unix_seconds()));
     }
     Ok(())

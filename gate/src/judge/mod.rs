@@ -17,7 +17,7 @@ mod unpaired;
 
 use infercanary_model::{cell::Measure, config::Config, summary::Summary};
 
-pub use self::stopping::{pairs_to_go, stopped};
+pub use self::stopping::{OUT_OF_TIME, pairs_to_go, stopped};
 use self::{pairs::Paired, runs::Evidence, spread::Noise};
 use crate::{
     explain::{self, Explanation},

@@ -7,6 +7,9 @@ use infercanary_model::config::Gate;
 use super::FEWEST_PAIRS;
 use crate::verdict::Verdict;
 
+/// Why measuring stops when its time is up.
+pub const OUT_OF_TIME: &str = "Measuring stopped at gate.time_limit.";
+
 /// About how many more pairs to measure, or else the last verdict. The command has added `measured`
 /// pairs, and with one more it would have run for `with_the_next`.
 pub fn pairs_to_go(
@@ -20,7 +23,7 @@ pub fn pairs_to_go(
         return ControlFlow::Break(stopped(verdict, "Measuring stopped at gate.max_pairs."));
     }
     if measured > 0 && with_the_next > gate.time_limit {
-        return ControlFlow::Break(stopped(verdict, "Measuring stopped at gate.time_limit."));
+        return ControlFlow::Break(stopped(verdict, OUT_OF_TIME));
     }
     let wanted = verdict.more_pairs.unwrap_or(FEWEST_PAIRS.saturating_sub(verdict.pairs));
     ControlFlow::Continue(wanted.clamp(1, gate.max_pairs - measured))

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use indicatif::HumanDuration;
 use infercanary_gate::{
     desk::Desk,
-    judge::{pairs_to_go, stopped},
+    judge::{OUT_OF_TIME, pairs_to_go, stopped},
     verdict::Verdict,
 };
 use infercanary_model::{
@@ -113,7 +113,7 @@ impl Tenancy<'_, '_> {
             return Ok(self.hearing.verdict()?.into());
         }
         if self.started.elapsed() > self.hearing.config.gate.time_limit {
-            return self.stop("Measuring stopped at gate.time_limit.");
+            return self.stop(OUT_OF_TIME);
         }
         let Some(progress) = self.desk.claim(&self.lease).await? else {
             return Ok(Step::Waiting(Some("another gate holds the target".into())));
