@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use infercanary_gate::{github::State, render, report, verdict::Verdict};
+use infercanary_gate::{render, report, verdict::Verdict};
 use infercanary_model::{run::Run, summary::Summary};
 use infercanary_probe::files;
 
@@ -77,7 +77,7 @@ impl Args {
             Ok(judged) => judged,
             Err(error) => {
                 let (headline, markdown) = render::failure(&format!("{error:#}"));
-                publisher.publish(State::Error, &headline, &markdown).await;
+                publisher.publish(None, &headline, &markdown).await;
                 return Err(error);
             }
         };
@@ -89,7 +89,7 @@ impl Args {
         let reported =
             self.report.iter().try_for_each(|path| write_report(path, &judged.runs, Some(verdict)));
         let (headline, markdown) = (render::headline(verdict), render::markdown(verdict));
-        let code = publisher.publish(verdict.decision.into(), &headline, &markdown).await;
+        let code = publisher.publish(Some(verdict.decision), &headline, &markdown).await;
         shown.and(reported).map(|()| code)
     }
 }

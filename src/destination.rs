@@ -3,7 +3,7 @@
 use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow};
-use infercanary_gate::github::{self, Commit, Gate, Key, Repository, Subject};
+use infercanary_gate::forge::{Commit, GitHub, Key, Repository, StatusCheck, Subject};
 use serde_json::Value;
 
 /// Where `--help` lists these flags.
@@ -28,14 +28,14 @@ pub struct GitHubArgs {
     #[arg(long, help_heading = HEADING, value_name = "KEY")]
     comment_key: Option<Key>,
     /// How long GitHub may take over one request
-    #[arg(long, help_heading = HEADING, value_name = "TIME", default_value_t = github::TIMEOUT.into())]
+    #[arg(long, help_heading = HEADING, value_name = "TIME", default_value_t = GitHub::TIMEOUT.into())]
     github_timeout: humantime::Duration,
 }
 
 /// The flags, completed from the event.
 pub struct Destination {
     /// Missing if nothing is to be posted.
-    pub gate: Option<Gate>,
+    pub check: Option<StatusCheck>,
     /// The candidate's commit.
     pub commit: Option<Commit>,
     /// What it belongs to.
@@ -91,11 +91,11 @@ impl GitHubArgs {
             ),
             given => given.clone(),
         };
-        let gate = repository.map(|repository| self.gate(&repository)).transpose()?;
-        Ok(Destination { gate, commit, subject })
+        let check = repository.map(|repository| self.check(repository)).transpose()?;
+        Ok(Destination { check, commit, subject })
     }
 
-    fn gate(&self, repository: &Repository) -> Result<Gate> {
+    fn check(&self, repository: Repository) -> Result<StatusCheck> {
         let token = variable("GITHUB_TOKEN").context(
             "posting to GitHub needs GITHUB_TOKEN; in a workflow, set `GITHUB_TOKEN: ${{ github.token }}` under `env`",
         )?;
@@ -104,7 +104,7 @@ impl GitHubArgs {
         let job = variable("GITHUB_SERVER_URL").zip(variable("GITHUB_RUN_ID"));
         let details =
             job.and_then(|(server, run)| format!("{server}/{repository}/actions/runs/{run}").parse().ok());
-        Ok(Gate::new(&api, repository, &token, self.comment_key.as_ref(), details)?
-            .with_timeout(self.github_timeout.into()))
+        let forge = GitHub::new(api, repository, &token, self.github_timeout.into())?;
+        Ok(StatusCheck::new(Box::new(forge), self.comment_key.as_ref(), details))
     }
 }

@@ -3,7 +3,10 @@
 use std::{fs, io::Write, process::ExitCode};
 
 use anyhow::{Result, bail};
-use infercanary_gate::github::{Acceptance, Commented, Commit, Post, State, Subject};
+use infercanary_gate::{
+    forge::{Acceptance, Commented, Commit, Post},
+    verdict::Decision,
+};
 
 use crate::{
     destination::{Destination, GitHubArgs, HEADING, variable},
@@ -24,7 +27,7 @@ impl PublishArgs {
     /// Call it before measuring, so that a mistake in the flags costs no time on the GPU.
     pub fn prepare(&self) -> Result<Publisher> {
         let to = self.github.resolve()?;
-        if to.gate.is_some() && to.commit.is_none() {
+        if to.check.is_some() && to.commit.is_none() {
             bail!("posting to GitHub needs the commit that is measured; give --sha");
         }
         Ok(Publisher { to, report_only: self.report_only })
@@ -45,37 +48,35 @@ impl Publisher {
 
     /// The pull request's number, also in a merge queue.
     pub fn pr(&self) -> Option<u64> {
-        match self.to.subject {
-            Subject::PullRequest(number) | Subject::Queued(number) => Some(number),
-            Subject::Branch => None,
-        }
+        self.to.subject.pull_request()
     }
 
     /// Publishes wherever it was asked to, and gives the command's exit code. A failure to publish
     /// is stated on standard error, and changes neither the verdict nor the code. `headline` is one line.
-    pub async fn publish(&self, state: State, headline: &str, markdown: &str) -> ExitCode {
-        let post = Post { state, headline, markdown, report_only: self.report_only };
+    pub async fn publish(&self, decision: Option<Decision>, headline: &str, markdown: &str) -> ExitCode {
+        let (verdict, code) = match decision {
+            Some(Decision::Pass) => ("pass", 0),
+            Some(Decision::Regression) => ("regression", 1),
+            None => ("error", 2),
+            Some(Decision::Inconclusive) => ("inconclusive", 3),
+        };
+        let post = Post { decision, headline, markdown, report_only: self.report_only };
         let (accepted, comment) = self.post(&post).await;
         append("GITHUB_STEP_SUMMARY", &post.summary(accepted.as_ref()));
         let outputs = [
-            ("verdict", state.name().into()),
+            ("verdict", verdict.into()),
             ("headline", headline.into()),
             ("accepted", accepted.is_some().to_string()),
             ("comment-id", comment.map(|id| id.to_string()).unwrap_or_default()),
         ];
         append("GITHUB_OUTPUT", &outputs.map(|(name, value)| format!("{name}={value}\n")).concat());
-        ExitCode::from(match state {
-            State::Error => 2,
-            State::Regression if !self.report_only => 1,
-            State::Inconclusive if !self.report_only => 3,
-            _ => 0,
-        })
+        ExitCode::from(if self.report_only && decision.is_some() { 0 } else { code })
     }
 
     /// Gives the acceptance that holds, and the comment's id.
     async fn post(&self, post: &Post<'_>) -> (Option<Acceptance>, Option<u64>) {
-        let (Some(gate), Some(commit)) = (&self.to.gate, &self.to.commit) else { return (None, None) };
-        let published = gate.publish(commit, self.to.subject, post).await;
+        let (Some(check), Some(commit)) = (&self.to.check, &self.to.commit) else { return (None, None) };
+        let published = check.publish(commit, self.to.subject, post).await;
         match &published.status {
             Ok(()) => say(format_args!("The status of {commit} is set.")),
             Err(error) => say(format_args!("warning: the commit status was not set: {error}")),

@@ -11,7 +11,7 @@ use reqwest::{Client, Method, StatusCode, header::HeaderMap};
 use url::Url;
 
 use crate::{
-    reply::Reply,
+    http_response::HttpResponse,
     retry::{TRIES, Transient, retry},
 };
 
@@ -97,10 +97,10 @@ impl Desk {
         retry(|| self.send(Method::DELETE, lease)).await.map(drop)
     }
 
-    async fn send(&self, method: Method, lease: &Lease) -> Result<Reply, Error> {
+    async fn send(&self, method: Method, lease: &Lease) -> Result<HttpResponse, Error> {
         let request = self.client.request(method, self.url.clone()).headers(self.headers.clone()).json(lease);
         let unreachable = |cause| Error::Unreachable { url: self.exporter.clone(), cause };
-        let reply = Reply::to(request, TIME_LIMIT).await.map_err(unreachable)?;
+        let reply = HttpResponse::fetch(request, TIME_LIMIT).await.map_err(unreachable)?;
         if reply.status.is_success() {
             Ok(reply)
         } else {
@@ -108,7 +108,7 @@ impl Desk {
         }
     }
 
-    fn refused(&self, reply: &Reply, cause: String) -> Error {
+    fn refused(&self, reply: &HttpResponse, cause: String) -> Error {
         Error::Refused { url: self.exporter.clone(), status: reply.status, cause }
     }
 }

@@ -1,14 +1,14 @@
-//! The pull-request gate of infercanary: stored runs -> judge -> explain -> render -> GitHub.
+//! The pull-request gate of infercanary: stored runs -> judge -> explain -> render -> forge.
 
 pub mod desk;
 pub mod explain;
-pub mod github;
+pub mod forge;
+mod http_response;
 pub mod judge;
 mod markdown;
 pub mod matrix;
 pub mod prometheus;
 pub mod render;
-mod reply;
 pub mod report;
 mod retry;
 mod statistics;

@@ -3,7 +3,10 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use infercanary_gate::{github::Subject, render};
+use infercanary_gate::{
+    forge::{NotAccepted, Subject},
+    render,
+};
 
 use crate::{
     destination::{Destination, GitHubArgs},
@@ -19,18 +22,19 @@ pub struct Args {
 
 /// Exits 0 if the verdict is accepted, and 1 if something is still missing.
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let Destination { gate: Some(gate), commit, subject: Subject::PullRequest(pull) } =
+    let Destination { check: Some(check), commit, subject: Subject::PullRequest(pull) } =
         args.github.resolve()?
     else {
         bail!(
             "accept needs a pull request: give --github on a pull request's event, or --github-repo and --pr"
         );
     };
-    match gate.accept(pull, commit.as_ref()).await? {
+    match check.accept(pull, commit.as_ref()).await {
         Ok(acceptance) => {
             process::print(render::for_a_log(&acceptance.headline()).trim_end())?;
             Ok(ExitCode::SUCCESS)
         }
+        Err(NotAccepted::Forge(error)) => Err(error.into()),
         Err(lacking) => {
             process::say(format_args!("Not accepted: {lacking}."));
             Ok(ExitCode::FAILURE)

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use infercanary_gate::github::{Commented, Gate, Post, Published, State, Subject};
+use infercanary_gate::{
+    forge::{self, Commented, Post, Published, StatusCheck, Subject},
+    verdict::Decision,
+};
 
 use crate::support::github::{ACTIONS, Fault, GitHub, HEAD, PULL, REPOSITORY, TOKEN};
 
@@ -11,21 +14,23 @@ pub const CREATE: &str = "issues/create-comment";
 pub const UPDATE: &str = "issues/update-comment";
 pub const STATUS: &str = "repos/create-commit-status";
 
-pub fn gate(url: &str, key: Option<&str>) -> Gate {
+pub fn check(url: &str, key: Option<&str>) -> StatusCheck {
     let key = key.map(|key| key.parse().unwrap());
-    Gate::new(&url.parse().unwrap(), &REPOSITORY.parse().unwrap(), TOKEN, key.as_ref(), None).unwrap()
+    let forge =
+        forge::GitHub::new(url.parse().unwrap(), REPOSITORY.parse().unwrap(), TOKEN, forge::GitHub::TIMEOUT);
+    StatusCheck::new(Box::new(forge.unwrap()), key.as_ref(), None)
 }
 
-pub fn post(state: State, markdown: &str) -> Post<'_> {
-    Post { state, headline: "The headline", markdown, report_only: false }
+pub fn post(decision: impl Into<Option<Decision>>, markdown: &str) -> Post<'_> {
+    Post { decision: decision.into(), headline: "The headline", markdown, report_only: false }
 }
 
 pub async fn publish(github: &GitHub, sha: &str, post: Post<'_>) -> Published {
-    gate(&github.url, None).publish(&sha.parse().unwrap(), Subject::PullRequest(PULL), &post).await
+    check(&github.url, None).publish(&sha.parse().unwrap(), Subject::PullRequest(PULL), &post).await
 }
 
 async fn pass(github: &GitHub, sha: &str, markdown: &str) -> Commented {
-    publish(github, sha, post(State::Pass, markdown)).await.comment.unwrap().unwrap()
+    publish(github, sha, post(Decision::Pass, markdown)).await.comment.unwrap().unwrap()
 }
 
 pub fn fault(operation: &'static str, status: u16, times: usize) -> Fault {
@@ -83,7 +88,7 @@ async fn no_second_comment_is_made_while_github_cannot_say_whose_token_it_is() {
         let headers = vec![("retry-after", "3600".into())];
         github.forge().faults.push(Fault { headers, ..fault(operation, 429, 1) });
     }
-    let published = publish(&github, HEAD, post(State::Pass, "second")).await;
+    let published = publish(&github, HEAD, post(Decision::Pass, "second")).await;
     assert_eq!(github.forge().comments.len(), 1);
     assert!(published.comment.unwrap().unwrap_err().to_string().contains("rate limit"));
 }
@@ -109,11 +114,20 @@ async fn our_comment_is_found_as_number_120_of_130() {
 }
 
 #[tokio::test]
+async fn a_redirect_is_not_followed() {
+    let (github, elsewhere) = (GitHub::start().await, GitHub::start().await);
+    let headers = vec![("location", format!("{}/user", elsewhere.url))];
+    github.forge().faults.push(Fault { headers, ..fault(STATUS, 307, 1) });
+    let error = publish(&github, HEAD, post(Decision::Pass, "")).await.status.unwrap_err();
+    assert!(error.to_string().contains("renamed") && github.forge().statuses.is_empty(), "{error}");
+}
+
+#[tokio::test]
 async fn each_key_has_its_own_comment_and_status() {
     let github = GitHub::start().await;
     for key in [Some("h100-tp2"), Some("h100"), None, Some("h100")] {
-        gate(&github.url, key)
-            .publish(&HEAD.parse().unwrap(), Subject::PullRequest(PULL), &post(State::Pass, ""))
+        check(&github.url, key)
+            .publish(&HEAD.parse().unwrap(), Subject::PullRequest(PULL), &post(Decision::Pass, ""))
             .await;
     }
     let forge = github.forge();
@@ -141,11 +155,11 @@ async fn an_old_commit_gets_its_status_but_not_the_comment() {
 async fn a_slow_job_does_not_replace_one_that_started_later() {
     let github = GitHub::start().await;
     github.forge().minimal = true;
-    let slow = gate(&github.url, None);
+    let slow = check(&github.url, None);
     tokio::time::sleep(Duration::from_millis(5)).await;
     pass(&github, NEWER, "new").await;
     let published =
-        slow.publish(&HEAD.parse().unwrap(), Subject::PullRequest(PULL), &post(State::Pass, "old")).await;
+        slow.publish(&HEAD.parse().unwrap(), Subject::PullRequest(PULL), &post(Decision::Pass, "old")).await;
     assert_eq!(published.comment.unwrap().unwrap(), Commented::Superseded);
 }
 
@@ -204,7 +218,7 @@ async fn a_rate_limit_is_waited_out_unless_it_is_long() {
     for headers in [vec![("retry-after", "3600".into())], spent] {
         let github = GitHub::start().await;
         github.forge().faults.push(Fault { headers, ..fault(CREATE, 429, usize::MAX) });
-        let error = publish(&github, HEAD, post(State::Pass, "")).await.comment.unwrap().unwrap_err();
+        let error = publish(&github, HEAD, post(Decision::Pass, "")).await.comment.unwrap().unwrap_err();
         assert!(error.to_string().contains("rate limit") && creates(&github).len() == 1, "{error}");
     }
 }
@@ -214,7 +228,7 @@ async fn the_status_and_the_comment_fail_apart() {
     for (operation, code, tries) in [(CREATE, 403, 1), (STATUS, 403, 1), (CREATE, 500, 4), (STATUS, 503, 4)] {
         let github = GitHub::start().await;
         github.forge().faults.push(fault(operation, code, usize::MAX));
-        let Published { status, comment, .. } = publish(&github, HEAD, post(State::Regression, "")).await;
+        let Published { status, comment, .. } = publish(&github, HEAD, post(Decision::Regression, "")).await;
         let error = status.err().xor(comment.unwrap().err()).unwrap();
         assert!(
             error.to_string().contains(&code.to_string()) && !format!("{error} {error:?}").contains(TOKEN),
@@ -230,10 +244,10 @@ async fn the_status_and_the_comment_fail_apart() {
 async fn only_a_pass_or_a_watching_team_gets_a_green_status() {
     let github = GitHub::start().await;
     for (state, blocking, watching) in [
-        (State::Pass, "success", "success"),
-        (State::Regression, "failure", "success"),
-        (State::Inconclusive, "failure", "success"),
-        (State::Error, "error", "error"),
+        (Some(Decision::Pass), "success", "success"),
+        (Some(Decision::Regression), "failure", "success"),
+        (Some(Decision::Inconclusive), "failure", "success"),
+        (None, "error", "error"),
     ] {
         for (report_only, expected) in [(false, blocking), (true, watching)] {
             publish(&github, HEAD, Post { report_only, ..post(state, "") }).await;

@@ -1,6 +1,6 @@
 //! Text from configs, servers and pull requests, on its way through the binary to a job and a comment.
 
-use infercanary_gate::github::State;
+use infercanary_gate::verdict::Decision;
 use serde_json::{Value, json};
 
 use crate::{
@@ -80,7 +80,7 @@ async fn a_profiles_name_its_servers_log_and_a_patterns_name_stay_text() {
 
 #[tokio::test]
 async fn a_reason_for_accepting_stays_text() {
-    let github = judged(State::Regression).await;
+    let github = judged(Decision::Regression).await;
     github.forge().comment("maintainer", &format!("/infercanary accept 111111111111\n{HOSTILE}"));
     let job = Job::new(&github, &pull_request());
     let step = job.infercanary("accept --github").await;

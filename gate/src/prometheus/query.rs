@@ -11,7 +11,7 @@ use infercanary_probe::http;
 use serde::Deserialize;
 
 use super::{Error, TIMEOUT};
-use crate::{reply::Reply, retry::retry};
+use crate::{http_response::HttpResponse, retry::retry};
 
 /// Thanos would merge the series of an HA pair one by one, and so mix their scrapes. Other stores
 /// pass over the parameter.
@@ -131,12 +131,16 @@ impl Api {
                 .headers(http::headers(&self.http)?)
                 .query(&[("query", query.as_str()), ("time", &time), NO_MERGING]);
             let unreachable = |cause| Error::Unreachable { url: self.address.to_string(), cause };
-            self.read(&Reply::to(request, self.timeout).await.map_err(unreachable)?, selector, window)
+            self.read(
+                &HttpResponse::fetch(request, self.timeout).await.map_err(unreachable)?,
+                selector,
+                window,
+            )
         })
         .await
     }
 
-    fn read(&self, reply: &Reply, selector: &str, window: Duration) -> Result<Vec<Series>, Error> {
+    fn read(&self, reply: &HttpResponse, selector: &str, window: Duration) -> Result<Vec<Series>, Error> {
         let refused = |cause| Error::Refused {
             url: self.address.to_string(),
             selector: selector.into(),

@@ -1,6 +1,6 @@
 //! One request and its whole reply, within limits of time and size.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use infercanary_probe::http;
 use reqwest::{RequestBuilder, StatusCode, header::HeaderMap};
@@ -8,7 +8,7 @@ use reqwest::{RequestBuilder, StatusCode, header::HeaderMap};
 const REPLY_BYTES: usize = 256 << 20;
 
 /// A reply of any status, read to its end.
-pub(crate) struct Reply {
+pub(crate) struct HttpResponse {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: String,
@@ -16,9 +16,9 @@ pub(crate) struct Reply {
     sent: HeaderMap,
 }
 
-impl Reply {
+impl HttpResponse {
     /// Sends a request once. The error says why no whole reply came in time.
-    pub async fn to(request: RequestBuilder, limit: Duration) -> Result<Self, String> {
+    pub async fn fetch(request: RequestBuilder, limit: Duration) -> Result<Self, String> {
         let exchange = async {
             let (client, request) = request.build_split();
             let request = request?;
@@ -38,8 +38,8 @@ impl Reply {
     /// The pause that the server asks for, as seconds or as a date.
     pub fn retry_after(&self) -> Option<Duration> {
         let value = self.header("retry-after")?;
-        let date = || jiff::fmt::rfc2822::parse(value).ok().map(|date| until(date.timestamp().as_second()));
-        value.parse().ok().map(Duration::from_secs).or_else(date)
+        let until = |date: SystemTime| date.duration_since(SystemTime::now()).unwrap_or_default();
+        value.parse().ok().map(Duration::from_secs).or(httpdate::parse_http_date(value).ok().map(until))
     }
 
     /// The server's own words: one field of a JSON reply, or else the reply's start.
@@ -47,11 +47,6 @@ impl Reply {
         let json: serde_json::Value = serde_json::from_str(&self.body).unwrap_or_default();
         http::quote(json[field].as_str().unwrap_or(&self.body), &self.sent)
     }
-}
-
-/// The time from now to a Unix second.
-pub(crate) fn until(second: i64) -> Duration {
-    Duration::from_secs(second.saturating_sub(jiff::Timestamp::now().as_second()).try_into().unwrap_or(0))
 }
 
 #[cfg(test)]
@@ -65,7 +60,7 @@ mod tests {
         let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", silent.local_addr().unwrap()).parse().unwrap();
         let request = http::client(&Http::default(), &url).unwrap().get(url);
-        let cause = Reply::to(request, Duration::from_millis(50)).await.err();
+        let cause = HttpResponse::fetch(request, Duration::from_millis(50)).await.err();
         assert_eq!(cause.as_deref(), Some("no reply within 50ms"));
     }
 
@@ -73,7 +68,7 @@ mod tests {
     fn retry_after_is_seconds_or_a_date() {
         let asked = |value: &str| {
             let headers = HeaderMap::from_iter([("retry-after".parse().unwrap(), value.parse().unwrap())]);
-            Reply {
+            HttpResponse {
                 status: StatusCode::TOO_MANY_REQUESTS,
                 headers,
                 body: String::new(),

@@ -3,56 +3,20 @@
 use infercanary_model::text::one_line;
 
 use super::{
-    Commit,
-    accept::{self, Acceptance},
+    acceptance::{self, Acceptance},
+    names::Commit,
+    seam::StatusState,
 };
-use crate::verdict::Decision;
+use crate::{markdown::inert, verdict::Decision};
 
 /// GitHub refuses a longer description of a commit status.
 const DESCRIPTION_CHARS: usize = 140;
-/// How the line that says how to accept a verdict begins.
-pub(super) const HINT: &str = "<sub>Is this intended?";
-
-/// What a command found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
-    /// No worse.
-    Pass,
-    /// Worse.
-    Regression,
-    /// Not decided. It blocks as a regression does.
-    Inconclusive,
-    /// The command could not judge.
-    Error,
-}
-
-impl From<Decision> for State {
-    fn from(decision: Decision) -> Self {
-        match decision {
-            Decision::Pass => Self::Pass,
-            Decision::Regression => Self::Regression,
-            Decision::Inconclusive => Self::Inconclusive,
-        }
-    }
-}
-
-impl State {
-    /// The name in step outputs.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Pass => "pass",
-            Self::Regression => "regression",
-            Self::Inconclusive => "inconclusive",
-            Self::Error => "error",
-        }
-    }
-}
 
 /// A verdict to publish.
 #[derive(Clone, Copy, Debug)]
 pub struct Post<'a> {
-    /// What was found.
-    pub state: State,
+    /// What was found, or nothing if the command could not judge.
+    pub decision: Option<Decision>,
     /// One line of plain text, for the status.
     pub headline: &'a str,
     /// The report, as [`render`](crate::render) writes it to fit a comment.
@@ -63,7 +27,7 @@ pub struct Post<'a> {
 
 impl Post<'_> {
     fn is_against(&self) -> bool {
-        matches!(self.state, State::Regression | State::Inconclusive)
+        matches!(self.decision, Some(Decision::Regression | Decision::Inconclusive))
     }
 
     /// Whether it blocks a merge until someone accepts it.
@@ -72,34 +36,46 @@ impl Post<'_> {
     }
 
     /// The state and the description of its commit status.
-    pub(super) fn status(&self) -> (&'static str, String) {
-        match self.state {
-            State::Pass => ("success", self.headline.into()),
-            State::Error => ("error", self.headline.into()),
-            _ if self.report_only => ("success", format!("Report only. {}", self.headline)),
-            _ => ("failure", self.headline.into()),
+    pub(super) fn status(&self, accepted: Option<&Acceptance>) -> (StatusState, String) {
+        match (accepted, self.decision) {
+            (Some(acceptance), _) => (StatusState::Success, acceptance.headline()),
+            (_, Some(Decision::Pass)) => (StatusState::Success, self.headline.into()),
+            (_, None) => (StatusState::Error, self.headline.into()),
+            _ if self.report_only => (StatusState::Success, format!("Report only. {}", self.headline)),
+            _ => (StatusState::Failure, self.headline.into()),
         }
     }
 
     /// The text for a job summary.
     pub fn summary(&self, accepted: Option<&Acceptance>) -> String {
         let notice = match accepted {
-            Some(acceptance) => acceptance.notice(),
+            Some(acceptance) => notice(acceptance),
             None if self.report_only && self.is_against() => "> Report only: this does not block.\n\n".into(),
             None => String::new(),
         };
         format!("{notice}{}\n", self.markdown.trim_end())
     }
 
-    /// The text for a comment, after its marker.
+    /// The text for a comment, after its marker. A verdict that awaits acceptance ends in a line of steps.
     pub(super) fn comment(&self, commit: &Commit, accepted: Option<&Acceptance>) -> String {
         let mut text = self.summary(accepted);
         text += &format!("\n<sub>infercanary measured commit {}.</sub>\n", commit.short());
         if self.needs_acceptance() && accepted.is_none() {
-            text += &format!("{HINT} Someone with write access can {}.</sub>\n", accept::steps(commit));
+            let steps = acceptance::steps(commit);
+            text += &format!("<sub>Is this intended? Someone with write access can {steps}.</sub>\n");
         }
         text
     }
+}
+
+/// The text of a comment, with an acceptance above it and without the steps towards one.
+pub(super) fn with_acceptance(text: &str, ends_in_steps: bool, acceptance: &Acceptance) -> String {
+    let steps = text.trim_end().rfind('\n').filter(|_| ends_in_steps);
+    notice(acceptance) + steps.map_or(text, |start| &text[..=start])
+}
+
+fn notice(Acceptance { by, reason }: &Acceptance) -> String {
+    format!("> **Accepted** for this commit by {}: {}\n\n", inert(by), inert(reason))
 }
 
 /// Text that a commit status takes: one short line, without four-byte characters.

@@ -56,12 +56,6 @@ checked_text!(
     "a key has up to 100 letters, digits, dots, underscores and single hyphens"
 );
 
-impl<'de> serde::Deserialize<'de> for Commit {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
-    }
-}
-
 impl Commit {
     /// Enough digits that nobody can make another commit which begins with them.
     const SHORT: usize = 12;
