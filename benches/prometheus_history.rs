@@ -24,7 +24,7 @@ use std::{
 };
 
 use infercanary_gate::prometheus::Store;
-use infercanary_model::summary::Summary;
+use infercanary_model::Summary;
 use support::{
     gauges,
     process::tool,

@@ -7,9 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use infercanary_gate::{render, report, verdict::Verdict};
-use infercanary_model::{run::Run, summary::Summary};
-use infercanary_probe::files;
+use infercanary_io::files;
+use infercanary_judge::Verdict;
+use infercanary_model::{Summary, run::Run};
+use infercanary_report::{html, verdict as render};
 
 use crate::{
     process,
@@ -28,7 +29,6 @@ pub enum Format {
 
 /// A verdict and the runs behind it.
 pub struct Judged {
-    /// The verdict.
     pub verdict: Verdict,
     /// Runs of both sides with their detail, for a report.
     pub runs: Vec<Run>,
@@ -52,7 +52,6 @@ pub struct Args {
 }
 
 impl Args {
-    /// The runs of `--history`.
     pub fn history(&self) -> Result<Vec<Summary>> {
         Ok(self.history.iter().map(|path| files::runs(path)).collect::<Result<Vec<_>, _>>()?.concat())
     }
@@ -84,7 +83,7 @@ impl Args {
         let verdict = &judged.verdict;
         let shown = process::print(match self.format {
             Format::Text => render::text(verdict),
-            Format::Json => render::json(verdict)?,
+            Format::Json => render::json(verdict),
         });
         let reported =
             self.report.iter().try_for_each(|path| write_report(path, &judged.runs, Some(verdict)));
@@ -96,8 +95,7 @@ impl Args {
 
 /// Writes the HTML report of runs or of a comparison.
 pub fn write_report(path: &Path, runs: &[Run], verdict: Option<&Verdict>) -> Result<()> {
-    fs::write(path, report::html(runs, verdict)?)
-        .with_context(|| format!("cannot write {}", path.display()))?;
+    fs::write(path, html(runs, verdict)?).with_context(|| format!("cannot write {}", path.display()))?;
     process::say(format_args!("The report is in {}.", path.display()));
     Ok(())
 }

@@ -36,9 +36,7 @@ pub struct GitHubArgs {
 pub struct Destination {
     /// Missing if nothing is to be posted.
     pub check: Option<StatusCheck>,
-    /// The candidate's commit.
     pub commit: Option<Commit>,
-    /// What it belongs to.
     pub subject: Subject,
 }
 

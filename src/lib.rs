@@ -7,7 +7,6 @@ pub mod commands;
 mod conclusion;
 mod destination;
 pub mod exporter;
-mod measure;
 mod process;
 mod progress;
 mod publish;

@@ -7,15 +7,13 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use infercanary_gate::render;
-pub use infercanary_probe::unix_seconds as now;
+pub use infercanary_io::say;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 /// The exit code of a command that could not do its job.
 const FAILED: u8 = 2;
 
-/// How log lines look.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum LogFormat {
     /// For a person at a terminal
@@ -41,7 +39,7 @@ pub fn log(level: Level, format: LogFormat) {
 
 /// Runs a program's work on one thread, which reads streams for less CPU than several do.
 pub fn run(work: impl Future<Output = Result<ExitCode>>) -> ExitCode {
-    infercanary_probe::raise_open_file_limit();
+    infercanary_io::raise_open_file_limit();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let result = runtime.context("cannot start").and_then(|runtime| {
         let result = runtime.block_on(work);
@@ -53,12 +51,6 @@ pub fn run(work: impl Future<Output = Result<ExitCode>>) -> ExitCode {
         say(format_args!("error: {error:#}"));
         ExitCode::from(FAILED)
     })
-}
-
-/// Writes to standard error what may hold outside text, which a CI job's log must not obey.
-/// Unlike `eprintln!`, it does not end the program over a full disk or a closed pipe.
-pub fn say(text: impl Display) {
-    let _ = io::stderr().write_all(render::for_a_log(&text.to_string()).as_bytes());
 }
 
 /// Standard error, through [`say`].

@@ -2,12 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
-use infercanary_model::{
-    outcome::Outcome,
-    pattern::{Load, Pattern},
-};
-use infercanary_probe::Event;
+use infercanary_model::{Event, Load, Outcome, Pattern, run::Run};
+use infercanary_probe::Probe;
 
 use crate::process::say;
 
@@ -28,8 +26,17 @@ impl Progress {
         Self { left: round.saturating_mul(u32::try_from(rounds).unwrap_or(u32::MAX)), about }
     }
 
+    /// Measures and shows one run, against a target that has passed [`Probe::check`].
+    pub async fn run(&mut self, title: &str, probe: &mut Probe, pattern: &Pattern, seed: u32) -> Result<Run> {
+        // A server that has failed since the check is a result, which the run will show.
+        if let Err(error) = probe.prepare(pattern.timeout, &mut |_| {}).await {
+            tracing::warn!("{error}");
+        }
+        Ok(probe.run(pattern, seed, &mut self.start(title, pattern)).await?)
+    }
+
     /// Announces a run, and gives what follows its events.
-    pub fn start(&mut self, title: &str, pattern: &Pattern) -> impl FnMut(Event<'_>) + Send + use<> {
+    fn start(&mut self, title: &str, pattern: &Pattern) -> impl FnMut(Event<'_>) + Send + use<> {
         let about = self.about;
         let left = if self.left.is_zero() {
             String::new()
@@ -53,11 +60,11 @@ impl Progress {
         let (ends, after) = (Instant::now() + pattern.duration().unwrap_or_default(), self.left);
         let mut unserved = 0;
         move |event| match event {
-            Event::Ended { attempt, .. } if !bar.is_hidden() => {
+            Event::Ended(_, attempt) if !bar.is_hidden() => {
                 unserved += u64::from(attempt.ending.outcome() != Outcome::Ok);
                 bar.inc(1);
             }
-            Event::Server(_) if !bar.is_hidden() => {
+            Event::Read(_) if !bar.is_hidden() => {
                 let left = (after + ends.saturating_duration_since(Instant::now())).max(bar.eta());
                 bar.set_message(format!("{unserved} unserved, {about} {} left", HumanDuration(left)));
             }

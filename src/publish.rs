@@ -3,10 +3,8 @@
 use std::{fs, io::Write, process::ExitCode};
 
 use anyhow::{Result, bail};
-use infercanary_gate::{
-    forge::{Acceptance, Commented, Commit, Post},
-    verdict::Decision,
-};
+use infercanary_gate::forge::{Acceptance, Commented, Commit, Post};
+use infercanary_judge::Decision;
 
 use crate::{
     destination::{Destination, GitHubArgs, HEADING, variable},
@@ -34,14 +32,12 @@ impl PublishArgs {
     }
 }
 
-/// Publishes one command's verdict.
 pub struct Publisher {
     to: Destination,
     report_only: bool,
 }
 
 impl Publisher {
-    /// The candidate's commit.
     pub fn sha(&self) -> Option<&str> {
         self.to.commit.as_ref().map(Commit::as_str)
     }

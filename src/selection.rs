@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
+use infercanary_io::files;
 use infercanary_model::{
     builtin::Size,
     config::{Address, Api, Config, GpuSource, Secret, Target},
     limits, text,
 };
-use infercanary_probe::{Probe, files};
+use infercanary_probe::Probe;
 
 /// The key of a target that is given as a URL on the command line.
 const API_KEY: &str = "INFERCANARY_API_KEY";

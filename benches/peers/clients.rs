@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, env, process::Command, time::Duration};
 
-use infercanary_model::{run, summary::Summary};
+use infercanary_model::{Metric, Summary, run};
 use serde_json::Value;
 
 use crate::{
@@ -91,7 +91,10 @@ impl Client {
         let millis = match self {
             Self::Ours => {
                 let run: Summary = run::from_lines(&desk.read("runs.jsonl")).ok()?.runs.pop()?;
-                return Some(([run.shapes["s"].ttft.p50?, run.shapes["s"].ttft.p99?], Some(run)));
+                return Some((
+                    [run.shapes["s"][Metric::Ttft].p50?, run.shapes["s"][Metric::Ttft].p99?],
+                    Some(run),
+                ));
             }
             Self::VllmRs => ["Median", "P99"].map(|name| {
                 log.split_once(&format!("{name} TTFT (ms):"))?.1.split_whitespace().next()?.parse().ok()

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use infercanary_model::Metric;
 use tokio::time::sleep;
 
 use crate::{
@@ -116,7 +117,8 @@ pub async fn scrapes() {
         let mut logged = std::mem::take(&mut server.log.lock().unwrap().ttft);
         logged.sort_by(f64::total_cmp);
         assert_eq!((run.identity.revision, logged.len()), (format!("r{turn}"), 500));
-        errors[turn % 2].extend((turn > 0).then(|| (run.shapes["s"].ttft.p99.unwrap() - logged[494]) * 1e3));
+        errors[turn % 2]
+            .extend((turn > 0).then(|| (run.shapes["s"][Metric::Ttft].p99.unwrap() - logged[494]) * 1e3));
     }
     let [quiet, scraped] = errors.map(median);
     println!(

@@ -79,7 +79,7 @@ async fn compare(title: &str, clients: &[Client], load: Load, repeats: usize) {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    infercanary_probe::raise_open_file_limit();
+    infercanary_io::raise_open_file_limit();
     let parts: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let wanted = |part: &str| parts.is_empty() || parts.iter().any(|wanted| wanted == part);
     let slow = Load { rate: 20, requests: 400, ..USUAL };

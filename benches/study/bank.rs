@@ -3,9 +3,8 @@
 use std::{collections::HashMap, time::Duration};
 
 use infercanary_model::{
+    Pattern, Summary,
     builtin::{self, Size},
-    pattern::Pattern,
-    summary::Summary,
 };
 use infercanary_sim::{Faults, Player, Profile, StallPoint};
 use rand::{RngExt, rngs::Xoshiro256PlusPlus};

@@ -1,13 +1,19 @@
 //! Pull requests, each measured pair by pair as `compare` would until the judge decides.
 
-use std::{f64::consts::TAU, ops::ControlFlow, time::Duration};
+use std::time::Duration;
 
-use infercanary_gate::{
-    judge::{Case, FEWEST_PAIRS, Side, judge, pairs_to_go},
-    verdict::{Cell, Decision, Verdict},
+use anyhow::Result;
+use futures_util::FutureExt;
+use infercanary_gate::turns::{self, Testbed};
+use infercanary_judge::{Cell, Decision, Role, Verdict};
+use infercanary_model::{
+    Driver, Pattern,
+    config::{Config, Target},
+    run::Run,
+    schedule::SEEDS,
 };
-use infercanary_model::{config::Config, schedule::SEEDS, summary::Summary};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
+use rand_distr::StandardNormal;
 
 use super::bank::{Bank, Fault};
 
@@ -62,11 +68,10 @@ pub struct Rates {
 
 /// Judges `count` pull requests.
 pub fn rates(bank: &mut Bank, seed: u64, setting: Setting, change: Change, count: usize) -> Rates {
-    let mut machine = Machine { bank, setting, random: Xoshiro256PlusPlus::seed_from_u64(seed), now: 0.0 };
-    let (config, mut rates) = (Config::default(), Rates::default());
+    let (mut random, mut rates) = (Xoshiro256PlusPlus::seed_from_u64(seed), Rates::default());
     let share = |counts: bool| f64::from(counts) / count as f64;
     for _ in 0..count {
-        let verdict = machine.pull_request(&config, change);
+        let verdict = pull_request(bank, &mut random, setting, change);
         rates.blocked += share(verdict.decision == Decision::Regression);
         rates.passed += share(verdict.decision == Decision::Pass);
         rates.pairs += verdict.pairs as f64 / count as f64;
@@ -91,71 +96,96 @@ fn widest_range(cell: &Cell) -> f64 {
 struct Machine<'a> {
     bank: &'a mut Bank,
     setting: Setting,
-    random: Xoshiro256PlusPlus,
+    random: &'a mut Xoshiro256PlusPlus,
+    sides: [Server; 2],
     now: f64,
 }
 
 /// One side's server.
 struct Server {
-    revision: &'static str,
+    driver: Driver,
     change: Change,
     /// When its process started, and that process's luck.
     process: Option<(f64, f64)>,
     rounds: u64,
-    runs: Vec<Summary>,
 }
 
-impl Machine<'_> {
-    fn pull_request(&mut self, config: &Config, change: Change) -> Verdict {
-        let server =
-            |revision, change| Server { revision, change, process: None, rounds: 0, runs: Vec::new() };
-        let mut sides = [server("main", Change::NONE), server("pull", change)];
-        self.now = 0.0;
-        if self.setting.history {
-            (0..HISTORY_ROUNDS).for_each(|round| self.round(&mut sides[0], round));
+fn pull_request(
+    bank: &mut Bank,
+    random: &mut Xoshiro256PlusPlus,
+    setting: Setting,
+    change: Change,
+) -> Verdict {
+    let (config, patterns) = (Config::default(), bank.patterns[..setting.patterns].to_vec());
+    let server = |revision: &str, change| {
+        let mut target = Target::new(revision, "http://127.0.0.1".parse().expect("it is a URL"));
+        (target.dedicated, target.revision) = (true, Some(revision.into()));
+        target.patterns = patterns.iter().map(|pattern| pattern.name.clone()).collect();
+        Server {
+            driver: Driver::new(target, Vec::new(), config.max_lag, String::new()),
+            change,
+            process: None,
+            rounds: 0,
         }
-        let history = std::mem::take(&mut sides[0].runs);
-        for round in 0.. {
-            for turn in [round, round + 1] {
-                self.round(&mut sides[turn % 2], round as u32);
-            }
-            if round + 1 < FEWEST_PAIRS {
-                continue;
-            }
-            let [baseline, candidate] = sides.each_ref().map(|side| Side {
-                label: side.revision,
-                runs: &side.runs,
-                ..Side::default()
-            });
-            let verdict =
-                judge(&Case { baseline, candidate, history: &history, config, patterns: &[], now: self.now });
-            if let ControlFlow::Break(verdict) = pairs_to_go(verdict, &config.gate, round + 1, Duration::ZERO)
-            {
-                return verdict;
+    };
+    let sides = [server("main", Change::NONE), server("pull", change)];
+    let mut machine = Machine { bank, setting, random, sides, now: 0.0 };
+    let measured = async {
+        let mut history = Vec::new();
+        for round in (0..HISTORY_ROUNDS).filter(|_| setting.history) {
+            let _ = machine.start(Role::Baseline).await?;
+            for pattern in &patterns {
+                history.push(machine.run(Role::Baseline, pattern, round % SEEDS).await?.summary);
             }
         }
-        unreachable!("max_pairs ends the loop")
+        let config = Config::from_yaml("gate: {time_limit: 300d}")?;
+        turns::compare(&mut machine, &config, [Vec::new(), Vec::new(), history]).await
+    };
+    measured.now_or_never().expect("virtual time never waits").expect("the simulator always starts")
+}
+
+impl Testbed for Machine<'_> {
+    type Running = ();
+
+    fn clock(&self) -> (Duration, f64) {
+        (Duration::from_secs_f64(self.now), self.now)
     }
 
-    fn round(&mut self, server: &mut Server, round: u32) {
-        let kept = server.process.filter(|_| !self.setting.restarts);
-        let (started, luck) = kept.unwrap_or_else(|| (self.now, self.normal(self.setting.deployment_noise)));
-        server.process = Some((started, luck));
+    fn side(&self, role: Role) -> (&str, &Driver) {
+        let driver = &self.sides[role as usize].driver;
+        (&driver.target.name, driver)
+    }
+
+    fn announce(&mut self, _: usize, _: usize) {}
+
+    async fn start(&mut self, role: Role) -> Result<Result<(), String>> {
+        let server = &mut self.sides[role as usize];
+        if self.setting.restarts || server.process.is_none() {
+            server.process = Some((
+                self.now,
+                self.setting.deployment_noise * self.random.sample::<f64, _>(StandardNormal),
+            ));
+        }
         server.rounds += 1;
-        let seed = self.bank.first_seed + round % SEEDS;
-        for pattern in 0..self.setting.patterns {
-            let slowness = server.change.slowdown.ln() + luck + self.normal(self.setting.run_noise);
-            let mut run = self.bank.draw(&mut self.random, pattern, seed, server.change.fault, slowness);
-            self.now += run.duration;
-            (run.ended, run.sequence) = (self.now, server.rounds);
-            run.identity.revision = server.revision.into();
-            run.identity.deployment = (started as u64).to_string();
-            server.runs.push(run);
-        }
+        Ok(Ok(()))
     }
 
-    fn normal(&mut self, deviation: f64) -> f64 {
-        let radius = (-2.0 * (1.0 - self.random.random::<f64>()).ln()).sqrt();
-        deviation * radius * (TAU * self.random.random::<f64>()).cos()
+    async fn run(&mut self, role: Role, pattern: &Pattern, seed: u32) -> Result<Run> {
+        let server = &self.sides[role as usize];
+        let (started, luck) = server.process.unwrap_or_default();
+        let noise = self.setting.run_noise * self.random.sample::<f64, _>(StandardNormal);
+        let index =
+            self.bank.patterns.iter().position(|known| known.name == pattern.name).unwrap_or_default();
+        let (seed, slowness) = (self.bank.first_seed + seed, server.change.slowdown.ln() + luck + noise);
+        let mut run = self.bank.draw(self.random, index, seed, server.change.fault, slowness);
+        self.now += run.duration;
+        (run.ended, run.sequence) = (self.now, server.rounds);
+        run.identity.revision = server.driver.revision().into();
+        run.identity.deployment = (started as u64).to_string();
+        Ok(run.into())
+    }
+
+    fn keep(&mut self, _: Run) -> Result<()> {
+        Ok(())
     }
 }

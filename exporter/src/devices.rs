@@ -2,7 +2,9 @@
 
 use std::{collections::HashMap, time::Instant};
 
-use infercanary_model::{budget::DAY, gpu::GpuSample, limits};
+use infercanary_model::{gpu::GpuSample, limits};
+
+use crate::budget::DAY;
 
 /// Enough for the largest host to be replaced three times in a day.
 const MOST_A_DAY: usize = 4 * limits::GPUS;

@@ -18,9 +18,9 @@ pub(crate) struct Taken;
 
 /// One target's lease, shared by the control endpoint and the worker.
 #[derive(Default)]
-pub(crate) struct Desk(watch::Sender<Option<Held>>);
+pub(crate) struct LeaseSlot(watch::Sender<Option<Held>>);
 
-impl Desk {
+impl LeaseSlot {
     /// Takes or renews the lease. A renewal can only change the seeds.
     pub(crate) fn claim(&self, lease: Lease, now: Instant) -> Result<Progress, Taken> {
         let mut result = Err(Taken);
@@ -44,7 +44,6 @@ impl Desk {
         self.0.send_if_modified(|slot| slot.take_if(|held| held.lease.holder == holder).is_some())
     }
 
-    /// Waits for a lease.
     pub(crate) async fn taken(&self) -> Lease {
         self.wait_for(|held| Some(held.lease.clone())).await
     }
@@ -96,14 +95,14 @@ mod tests {
             seeds: vec![4],
             did_not_start: false,
         };
-        let (desk, start) = (Desk::default(), Instant::now() - LIFETIME * 3);
-        assert!(desk.claim(lease("a"), start).is_ok());
-        desk.release("b");
-        assert_eq!(desk.next_seed().await, 4);
-        assert!(desk.claim(lease("a"), start + LIFETIME / 2).is_ok());
-        assert!(desk.claim(lease("b"), start + LIFETIME).is_err(), "it was renewed");
-        assert!(desk.claim(lease("b"), start + LIFETIME * 3 / 2).is_ok());
-        desk.ended("b").await;
-        assert!(desk.claim(lease("a"), start).is_ok(), "a lapse frees it");
+        let (lease_slot, start) = (LeaseSlot::default(), Instant::now() - LIFETIME * 3);
+        assert!(lease_slot.claim(lease("a"), start).is_ok());
+        lease_slot.release("b");
+        assert_eq!(lease_slot.next_seed().await, 4);
+        assert!(lease_slot.claim(lease("a"), start + LIFETIME / 2).is_ok());
+        assert!(lease_slot.claim(lease("b"), start + LIFETIME).is_err(), "it was renewed");
+        assert!(lease_slot.claim(lease("b"), start + LIFETIME * 3 / 2).is_ok());
+        lease_slot.ended("b").await;
+        assert!(lease_slot.claim(lease("a"), start).is_ok(), "a lapse frees it");
     }
 }

@@ -3,18 +3,21 @@
 //! Traffic runs on the caller's runtime and the web server on a thread of its own, so a scrape
 //! never waits for traffic and never delays it.
 
-mod board;
+mod budget;
 mod devices;
+mod holdback;
 mod leases;
 mod live;
 mod metrics;
 mod plan;
 mod shard;
+mod state;
 mod supervisor;
 mod tails;
 mod web;
 mod worker;
 
+pub use holdback::HoldBack;
 pub use plan::Plan;
 pub use shard::{Peers, Shard};
 pub use supervisor::{Command, Exporter, LoadConfig, Options};
@@ -24,17 +27,11 @@ pub use web::Access;
 /// Why the exporter cannot start or reload.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The config is wrong.
     #[error("{0}")]
     Config(String),
     /// The address is taken or not ours.
     #[error("cannot listen on {address}: {cause}; choose another --web.listen-address")]
-    Listen {
-        /// What was asked for.
-        address: String,
-        /// What the system said.
-        cause: std::io::Error,
-    },
+    Listen { address: String, cause: std::io::Error },
 }
 
 /// Locks state that stays usable even if a holder panicked, as each update is a single assignment.

@@ -8,12 +8,7 @@ use std::{
     time::Duration,
 };
 
-use infercanary_model::{
-    config::Objective,
-    outcome::{Attempt, Ending, Outcome, Reason},
-    pattern::Pattern,
-    summary::Invalid,
-};
+use infercanary_model::{Attempt, Ending, Invalid, Metric, Outcome, Pattern, Reason, config::Objective};
 use prometheus_client::metrics::{
     counter::Counter,
     histogram::{Histogram, NativeHistogramConfig},
@@ -50,7 +45,6 @@ impl<K: Copy + PartialEq> Counters<K> {
     }
 }
 
-/// Prompt and output tokens.
 pub(crate) fn token_counters() -> Counters<&'static str> {
     Counters::new(["prompt", "output"])
 }
@@ -66,12 +60,8 @@ pub(crate) struct LiveShape {
     pub name: String,
     pub requests: Counters<Outcome>,
     pub tokens: Counters<&'static str>,
-    /// Of unserved and of served requests.
-    pub ttft: [Histogram; 2],
-    pub e2e: [Histogram; 2],
-    pub tpot: Histogram,
-    pub gap: Histogram,
-    pub longest_gap: Histogram,
+    /// Each metric's served requests, and its unserved ones where it counts them.
+    pub histograms: Vec<(Metric, bool, Histogram)>,
     pub objectives: Vec<LiveObjective>,
 }
 
@@ -93,6 +83,13 @@ impl LivePattern {
         // Unserved requests all enter at the timeout, so lower buckets would stay empty and add nothing to a sum.
         let below = REQUEST_BUCKETS.partition_point(|bound| *bound < pattern.timeout.as_secs_f64());
         let unserved = &REQUEST_BUCKETS[below.saturating_sub(1)..];
+        let histograms = |metric: Metric| match metric {
+            Metric::Ttft | Metric::E2e => {
+                vec![(metric, false, histogram(unserved)), (metric, true, histogram(REQUEST_BUCKETS))]
+            }
+            Metric::ServedTtft | Metric::ServedE2e => Vec::new(),
+            Metric::Tpot | Metric::Gap | Metric::LongestGap => vec![(metric, true, histogram(TOKEN_BUCKETS))],
+        };
         let shape = |name: &String| {
             let mut covering: Vec<LiveObjective> = Vec::new();
             for objective in objectives.iter().filter(|objective| objective.covers(&pattern.name, name)) {
@@ -110,11 +107,7 @@ impl LivePattern {
                 name: name.clone(),
                 requests: Counters::new(Outcome::ALL.iter().copied()),
                 tokens: token_counters(),
-                ttft: [unserved, REQUEST_BUCKETS].map(histogram),
-                e2e: [unserved, REQUEST_BUCKETS].map(histogram),
-                tpot: histogram(TOKEN_BUCKETS),
-                gap: histogram(TOKEN_BUCKETS),
-                longest_gap: histogram(TOKEN_BUCKETS),
+                histograms: Metric::ALL.iter().flat_map(|metric| histograms(*metric)).collect(),
                 objectives: covering,
             }
         };
@@ -161,15 +154,14 @@ impl LivePattern {
         for live in &shape.objectives {
             live.objective.is_met_by(ending).into_iter().for_each(|met| live.requests.add(met, 1));
         }
-        let (ttft, e2e) =
-            ending.reply().map_or((self.timeout, self.timeout), |reply| (reply.ttft, reply.e2e));
-        let served = usize::from(ending.reply().is_some());
-        shape.ttft[served].observe(ttft.as_secs_f64());
-        shape.e2e[served].observe(e2e.as_secs_f64());
-        if let Some(reply) = ending.reply() {
-            reply.tpot.into_iter().for_each(|tpot| shape.tpot.observe(tpot.as_secs_f64()));
-            reply.gaps.iter().for_each(|micros| shape.gap.observe(f64::from(*micros) / 1e6));
-            reply.longest_gap().into_iter().for_each(|gap| shape.longest_gap.observe(gap.as_secs_f64()));
+        for (metric, served, histogram) in &shape.histograms {
+            match (ending.reply(), served) {
+                (Some(reply), true) => {
+                    metric.observations(reply).for_each(|time| histogram.observe(time.as_secs_f64()))
+                }
+                (None, false) => histogram.observe(self.timeout.as_secs_f64()),
+                _ => {}
+            }
         }
     }
 }

@@ -2,15 +2,15 @@
 
 use std::{fmt, time::Duration};
 
+use infercanary_io::http;
 use infercanary_model::{
-    budget::DAY,
+    Load, Pattern,
     config::{Config, Objective, Target},
-    pattern::{Load, Pattern},
     schedule::{self, SEEDS},
 };
-use infercanary_probe::{Probe, http};
+use infercanary_probe::Probe;
 
-use crate::Error;
+use crate::{Error, budget::DAY, holdback::HoldBack};
 
 /// Everything that a target's worker depends on. A reload restarts the worker only if this changes.
 #[derive(Clone, Debug, PartialEq)]
@@ -65,7 +65,11 @@ impl Plan {
     /// A new probe of its target. Fails if a secret or a certificate is unusable.
     pub(crate) fn probe(&self) -> Result<Probe, String> {
         let probe = Probe::new(self.target.clone(), self.objectives.clone(), self.max_lag);
-        probe.map(Probe::yielding_to_users).map_err(|error| error.to_string())
+        let mut probe = probe.map_err(|error| error.to_string())?;
+        if !self.target.dedicated {
+            probe.driver.admission = Some(Box::new(HoldBack::new(self.target.busy_at)));
+        }
+        Ok(probe)
     }
 
     /// The time that a sleeping target is left alone. The margin is for autoscalers that look only now and then.

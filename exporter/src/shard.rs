@@ -6,9 +6,10 @@
 
 use std::{str::FromStr, time::Duration};
 
+use infercanary_io::http;
 use infercanary_model::config::{Address, Http, Target};
-use infercanary_probe::http;
 use sha2::{Digest, Sha256};
+use smart_default::SmartDefault;
 use tokio::{
     net::TcpStream,
     time::{sleep, timeout},
@@ -21,16 +22,11 @@ const POLL: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One replica's place in a fleet, written `INDEX/COUNT`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, SmartDefault)]
 pub struct Shard {
     pub(crate) index: u32,
+    #[default(1)]
     pub(crate) count: u32,
-}
-
-impl Default for Shard {
-    fn default() -> Self {
-        Self { index: 0, count: 1 }
-    }
 }
 
 impl FromStr for Shard {

@@ -7,17 +7,16 @@ use std::{
     time::{Duration, Instant},
 };
 
+use infercanary_io::unix_seconds;
 use infercanary_model::config::Config;
-use infercanary_probe::unix_seconds;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Error,
-    board::{Board, Entry, Shared},
-    lock,
+    Error, lock,
     plan::Plan,
     shard::{Peers, Shard},
+    state::{Entry, ExporterState, Shared},
     tails::Tails,
     web,
     worker::Worker,
@@ -29,12 +28,10 @@ const MOST_LINGER: Duration = Duration::from_secs(20);
 /// Reads the config as it is now.
 pub type LoadConfig = Arc<dyn Fn() -> Result<Config, String> + Send + Sync>;
 
-/// Where the exporter serves.
 #[derive(Clone, Debug)]
 pub struct Options {
     /// A host and port. Without a host it is every interface.
     pub listen_address: String,
-    /// The path of the metrics.
     pub telemetry_path: String,
     /// TLS and passwords. Without this, anyone who reaches the port is served.
     pub access: Option<Arc<web::Access>>,
@@ -53,10 +50,9 @@ pub enum Command {
     Stop,
 }
 
-/// A running exporter.
 pub struct Exporter {
     load: LoadConfig,
-    board: Shared,
+    state: Shared,
     workers: HashMap<String, AbortOnDropHandle<()>>,
     commands: (mpsc::Sender<Command>, mpsc::Receiver<Command>),
     address: SocketAddr,
@@ -69,7 +65,7 @@ impl Exporter {
     /// Loads the config, and only then binds its port and starts traffic.
     pub async fn start(load: LoadConfig, options: &Options) -> Result<Self, Error> {
         let (config, plans) = read(&load).await?;
-        let board = Shared::new(Board { shard: options.shard, ..Board::default() }.into());
+        let state = Shared::new(ExporterState { shard: options.shard, ..ExporterState::default() }.into());
         let server = web::Server::bind(options)?;
         let ((done, handed_over), Options { shard, peers, .. }) = (watch::channel(false), options.clone());
         let handover = tokio::spawn(async move {
@@ -80,7 +76,7 @@ impl Exporter {
         });
         let mut exporter = Self {
             load,
-            board,
+            state,
             workers: HashMap::new(),
             commands: mpsc::channel(1),
             address: server.address(),
@@ -88,11 +84,10 @@ impl Exporter {
             _handover: AbortOnDropHandle::new(handover),
         };
         exporter.apply(&config, plans)?;
-        server.spawn(exporter.board.clone(), exporter.commands())?;
+        server.spawn(exporter.state.clone(), exporter.commands())?;
         Ok(exporter)
     }
 
-    /// Where it listens.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
@@ -106,7 +101,7 @@ impl Exporter {
     pub async fn run(mut self) {
         while let Some(Command::Reload(reply)) = self.commands.1.recv().await {
             let reloaded = read(&self.load).await.and_then(|(config, plans)| self.apply(&config, plans));
-            lock(&self.board).reload_failed = reloaded.is_err();
+            lock(&self.state).reload_failed = reloaded.is_err();
             match &reloaded {
                 Ok(()) => tracing::info!("the config is reloaded"),
                 Err(error) => tracing::error!("the old config stays: {error}"),
@@ -123,14 +118,14 @@ impl Exporter {
 
     /// Whether Prometheus is scraping us and has yet to see a finished run.
     fn awaits_a_scrape(&self) -> bool {
-        let board = lock(&self.board).clone();
-        let Some(scraped) = board.scraped else { return false };
-        let mut scraped_targets = board.targets.values().filter(|entry| scraped.elapsed() < entry.plan.hold);
+        let state = lock(&self.state).clone();
+        let Some(scraped) = state.scraped else { return false };
+        let mut scraped_targets = state.targets.values().filter(|entry| scraped.elapsed() < entry.plan.hold);
         scraped_targets.any(|entry| entry.status().last_runs.values().any(|run| run.at > scraped))
     }
 
     fn apply(&mut self, config: &Config, plans: Vec<Plan>) -> Result<(), Error> {
-        let Board { targets: before, shard, .. } = lock(&self.board).clone();
+        let ExporterState { targets: before, shard, .. } = lock(&self.state).clone();
         // All that can fail comes before anything is swapped.
         let mut next = Vec::new();
         for plan in plans.into_iter().filter(|plan| shard.owns(&plan.target)) {
@@ -160,10 +155,10 @@ impl Exporter {
             targets.insert(name, entry);
         }
         self.workers.retain(|name, _| targets.contains_key(name));
-        let mut board = lock(&self.board);
-        (board.targets, board.control_token) = (targets, config.control_token.clone());
-        board.gpu_only = config.targets.is_empty();
-        board.loaded = unix_seconds();
+        let mut state = lock(&self.state);
+        (state.targets, state.control_token) = (targets, config.control_token.clone());
+        state.gpu_only = config.targets.is_empty();
+        state.loaded = unix_seconds();
         Ok(())
     }
 }

@@ -5,12 +5,7 @@
 
 use std::collections::VecDeque;
 
-use infercanary_model::{
-    cell::Metric,
-    histogram::Histogram,
-    pattern::{Pattern, Shape},
-    run::Run,
-};
+use infercanary_model::{Histogram, Metric, Pattern, Shape, run::Run};
 
 const METRICS: [Metric; 2] = [Metric::ServedTtft, Metric::ServedE2e];
 const QUANTILE: f64 = 0.95;
@@ -26,13 +21,9 @@ const MOST_POINTS: u64 = 200;
 /// The recent p95 of one metric of one shape.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tail {
-    /// The pattern's name.
     pub pattern: String,
-    /// The shape's name.
     pub shape: String,
-    /// What was timed.
     pub metric: Metric,
-    /// The p95.
     pub seconds: f64,
 }
 
@@ -138,13 +129,12 @@ fn merged_tail(parts: &[&Part]) -> Option<f64> {
 
 #[cfg(test)]
 mod tests {
-    use infercanary_model::histogram::Stored;
     use std::time::Duration;
 
     use infercanary_model::{
+        Stored, Summary,
         builtin::{self, Size},
         run::Detail,
-        summary::Summary,
     };
 
     use super::*;

@@ -5,21 +5,21 @@ use std::{
     time::{Duration, Instant},
 };
 
+use infercanary_io::Error;
 use infercanary_model::{
+    Event, Pattern, Summary,
     config::Sleeps,
     lease::Lease,
-    pattern::Pattern,
     schedule::{SEEDS, seed_of_round},
-    summary::Summary,
     text,
 };
-use infercanary_probe::{Error, Event, Probe};
+use infercanary_probe::Probe;
 use tokio::time::{sleep, sleep_until};
 
 use crate::{
-    board::{Activity, Entry},
     live::LivePattern,
     lock,
+    state::{Activity, Entry},
     tails::Tails,
 };
 
@@ -46,9 +46,9 @@ impl Worker {
                 (status.activity, status.up, status.problem) = (Activity::Unleased, None, None);
                 status.unfit.clear();
             });
-            let lease = entry.desk.taken().await;
+            let lease = entry.lease_slot.taken().await;
             tokio::select! {
-                () = entry.desk.ended(&lease.holder) => {}
+                () = entry.lease_slot.ended(&lease.holder) => {}
                 () = self.on_demand(&lease) => {}
             }
             self.end_run();
@@ -92,13 +92,13 @@ impl Worker {
         // A target that tells its own revision is believed over the gate.
         target.revision = target.revision_url.is_none().then(|| lease.revision.clone());
         self.probe.retarget(target);
-        entry.desk.report(|progress| progress.origin = self.probe.origin().into());
+        entry.lease_slot.report(|progress| progress.origin = self.probe.driver.origin.clone());
         loop {
             entry.update(|status| status.activity = Activity::Waiting);
-            let seed = entry.desk.next_seed().await % SEEDS;
+            let seed = entry.lease_slot.next_seed().await % SEEDS;
             self.afford(seed).await;
             self.round(seed).await;
-            entry.desk.report(|progress| progress.rounds += 1);
+            entry.lease_slot.report(|progress| progress.rounds += 1);
         }
     }
 
@@ -180,7 +180,7 @@ impl Worker {
         let (name, problem) = (&self.entry.plan.target.name, error.map(Error::to_string));
         let is_own = matches!(error, Some(Error::Settings(_) | Error::Exhausted));
         self.entry
-            .desk
+            .lease_slot
             .report(|progress| (progress.problem, progress.is_own_problem) = (problem.clone(), is_own));
         let before = self.entry.update(|status| {
             // A server that lists its models but serves nothing stays down until it serves.
@@ -229,7 +229,7 @@ impl Worker {
         if summary.valid {
             entry.update(|status| status.up = Some(summary.outcomes.ok > 0));
         }
-        entry.desk.report(|progress| progress.last_ended = Some(summary.ended));
+        entry.lease_slot.report(|progress| progress.last_ended = Some(summary.ended));
         entry.publish(summary);
         true
     }
@@ -245,13 +245,12 @@ impl Worker {
 
 fn observe(entry: &Entry, live: Option<&LivePattern>, event: Event<'_>) {
     match (event, live) {
-        (Event::Ended { shape, attempt }, Some(live)) => live.record(shape, attempt),
+        (Event::Ended(shape, attempt), Some(live)) => live.record(shape, attempt),
         (Event::InFlight(requests), Some(live)) => live.set_in_flight(requests),
         (Event::HeldBack, Some(live)) => drop(live.held_back.inc()),
-        (Event::Server(reading), _) => entry.update(|status| status.server.clone_from(reading)),
-        (Event::Gpus(reading), _) => {
-            let admitted = lock(&entry.devices).admit(reading, Instant::now());
-            entry.update(|status| status.gpus = admitted);
+        (Event::Read((server, gpus)), _) => {
+            let admitted = lock(&entry.devices).admit(gpus, Instant::now());
+            entry.update(|status| (status.server, status.gpus) = (server.clone(), admitted));
         }
         (Event::Setup(usage), _) => {
             entry.setup_tokens.add("prompt", usage.prompt_tokens.into());

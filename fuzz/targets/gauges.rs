@@ -3,9 +3,8 @@
 #![no_main]
 
 use infercanary_model::{
-    run,
+    Summary, run,
     series::{self, Gauge, Sample},
-    summary::Summary,
 };
 
 fn sample(line: &str) -> Option<Sample> {

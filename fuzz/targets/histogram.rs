@@ -5,7 +5,7 @@ use std::io::Read;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::{Compression, bufread::ZlibEncoder};
-use infercanary_model::histogram::{Histogram, Stored};
+use infercanary_model::{Histogram, Stored};
 
 const COMPRESSED_V2: [u8; 4] = [0x1c, 0x84, 0x93, 0x14];
 

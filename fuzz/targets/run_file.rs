@@ -1,16 +1,14 @@
 //! A run file is refused, or can be judged and shown. Its first run is the baseline, and its last the candidate.
 #![no_main]
 
-use infercanary_gate::{
-    explain,
-    judge::{Case, Side, judge},
-    matrix, render, report,
-};
+use infercanary_judge::{Case, Side, explain, judge};
 use infercanary_model::{
+    Summary,
     config::Config,
     run::{self, Run},
-    summary::Summary,
 };
+use infercanary_report as report;
+use infercanary_report::{matrix, verdict as render};
 
 const STORED: &str = include_str!("../../tests/formats/1.jsonl");
 const EXTREMES: [&str; 8] =

@@ -3,12 +3,12 @@
 
 use std::time::Duration;
 
-use infercanary_model::{outcome::Reason, reply::Reply};
+use infercanary_model::{Reason, Reply, config::Api};
 use infercanary_probe::stream::Stream;
 
 /// The result of reading `piece` bytes every `step`.
 fn read(bytes: &[u8], piece: usize, step: Duration) -> Result<Reply, Reason> {
-    let mut stream = Stream::new(16);
+    let mut stream = Stream::new(Api::Chat, 16);
     (0..).zip(bytes.chunks(piece)).for_each(|(read, bytes)| stream.feed(step * read, bytes));
     stream.finish(1).map_err(|failure| failure.reason)
 }

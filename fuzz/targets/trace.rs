@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use infercanary_model::{config::Config, pattern::Load, schedule::Schedule, text, trace::Trace};
+use infercanary_model::{Load, config::Config, schedule::Schedule, text, trace::Trace};
 
 const CONFIG: &str = "{targets: [{name: t, url: 'http://h'}], patterns: [{name: p, trace: {file: f}}]}";
 

@@ -1,11 +1,12 @@
 //! The short texts of flags, comments and logs.
 #![no_main]
 
-use infercanary_gate::render;
 use infercanary_model::{
-    cell::Measure,
+    Measure,
     config::{Address, Target},
+    text::for_a_log,
 };
+use infercanary_report::verdict as render;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(address) = text.parse::<Address>() {
@@ -21,7 +22,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     assert!(!markdown.contains(['<', '>', '\n', '\r']));
     assert!(markdown.split(['@', '#']).skip(1).all(|rest| rest.starts_with('\u{200b}')));
     // The runner ends a line at a carriage return too.
-    let logged = render::for_a_log(text);
+    let logged = for_a_log(text);
     assert!(
         logged.split(['\n', '\r']).all(|line| !line.trim_start().starts_with("::") && !line.contains("##["))
     );

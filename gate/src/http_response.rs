@@ -2,8 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use infercanary_probe::http;
+use infercanary_io::http;
 use reqwest::{RequestBuilder, StatusCode, header::HeaderMap};
+
+use crate::{Error, ErrorKind, retry::TRIES};
 
 const REPLY_BYTES: usize = 256 << 20;
 
@@ -17,8 +19,13 @@ pub(crate) struct HttpResponse {
 }
 
 impl HttpResponse {
-    /// Sends a request once. The error says why no whole reply came in time.
-    pub async fn fetch(request: RequestBuilder, limit: Duration) -> Result<Self, String> {
+    /// Sends a request once. If no whole reply comes in time, the error names the `server` and the `fix`.
+    pub async fn fetch(
+        request: RequestBuilder,
+        limit: Duration,
+        server: &str,
+        fix: &str,
+    ) -> Result<Self, Error> {
         let exchange = async {
             let (client, request) = request.build_split();
             let request = request?;
@@ -27,8 +34,20 @@ impl HttpResponse {
             let (status, headers) = (response.status(), response.headers().clone());
             Ok(Self { status, headers, body: http::body(response, REPLY_BYTES).await?, sent })
         };
-        let late = |_| format!("no reply within {}", humantime::format_duration(limit));
-        tokio::time::timeout(limit, exchange).await.map_err(late)?.map_err(|error| http::describe(&error))
+        let cause = match tokio::time::timeout(limit, exchange).await {
+            Ok(Ok(response)) => return Ok(response),
+            Ok(Err(error)) => http::describe(&error),
+            Err(_) => format!("no reply within {}", humantime::format_duration(limit)),
+        };
+        let message = format!("cannot reach {server}, after {TRIES} tries: {cause}. {fix}");
+        Err(Error { pause: Some(Duration::ZERO), ..Error::lasting(message) })
+    }
+
+    /// The reply as an error, which is worth another try if the server is failing or limiting us.
+    pub fn refusal(&self, message: String) -> Error {
+        let may_pass = self.status.is_server_error() || self.status == StatusCode::TOO_MANY_REQUESTS;
+        let pause = may_pass.then(|| self.retry_after().unwrap_or_default());
+        Error { kind: ErrorKind::Status(self.status.as_u16()), message, pause }
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -60,8 +79,8 @@ mod tests {
         let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", silent.local_addr().unwrap()).parse().unwrap();
         let request = http::client(&Http::default(), &url).unwrap().get(url);
-        let cause = HttpResponse::fetch(request, Duration::from_millis(50)).await.err();
-        assert_eq!(cause.as_deref(), Some("no reply within 50ms"));
+        let cause = HttpResponse::fetch(request, Duration::from_millis(50), "it", "Wait").await.err();
+        assert_eq!(cause.unwrap().message, "cannot reach it, after 4 tries: no reply within 50ms. Wait");
     }
 
     #[test]

@@ -1,16 +1,14 @@
-//! The pull-request gate of infercanary: stored runs -> judge -> explain -> render -> forge.
+//! The pull-request gate of infercanary: sources of runs, measuring until decided, and the forge.
 
-pub mod desk;
-pub mod explain;
+mod error;
 pub mod forge;
 mod http_response;
-pub mod judge;
-mod markdown;
-pub mod matrix;
+pub mod lease;
+pub mod measure;
 pub mod prometheus;
-pub mod render;
-pub mod report;
 mod retry;
-mod statistics;
-mod tokens;
-pub mod verdict;
+pub mod serve;
+pub mod stored;
+pub mod turns;
+
+pub use error::{Error, ErrorKind};

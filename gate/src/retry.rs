@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 
+use crate::Error;
+
 /// How often a request is sent at most.
 pub(crate) const TRIES: usize = 4;
 /// Each pause is twice as long as the one before.
@@ -12,18 +14,12 @@ const BACK_OFF: ExponentialBuilder =
 /// A server that asks for a longer pause is given up on at once.
 const LONGEST_PAUSE: Duration = Duration::from_secs(90);
 
-/// An error that may pass.
-pub(crate) trait Transient {
-    /// The least time to wait before another try, or nothing if that cannot help.
-    fn pause(&self) -> Option<Duration>;
-}
-
 /// Repeats `attempt` until it succeeds, fails for good, or has had its tries.
-pub(crate) async fn retry<T, E: Transient, F: Future<Output = Result<T, E>>>(
+pub(crate) async fn retry<T, F: Future<Output = Result<T, Error>>>(
     attempt: impl FnMut() -> F,
-) -> Result<T, E> {
-    let pause = |error: &E, planned: Option<Duration>| {
-        Some(planned?.max(error.pause().filter(|asked| *asked <= LONGEST_PAUSE)?))
+) -> Result<T, Error> {
+    let pause = |error: &Error, planned: Option<Duration>| {
+        Some(planned?.max(error.pause.filter(|asked| *asked <= LONGEST_PAUSE)?))
     };
     attempt.retry(BACK_OFF).adjust(pause).await
 }

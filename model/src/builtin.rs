@@ -5,10 +5,7 @@
 
 use std::time::Duration;
 
-use crate::{
-    named_enum,
-    pattern::{Arrivals, Load, Pattern, Shape, Stage},
-};
+use crate::{Arrivals, Load, Pattern, Shape, Stage, named_enum};
 
 named_enum! {
     /// How much traffic the built-in patterns send.
@@ -29,12 +26,10 @@ pub const NAMES: [&str; 4] = [STEADY, "burst", "uneven-size", "spike-to-zero"];
 /// The two that are meant to overload a server.
 pub const OVERLOADING: [&str; 2] = [NAMES[1], NAMES[3]];
 
-/// All four.
 pub fn all(size: Size) -> Vec<Pattern> {
     NAMES.iter().filter_map(|name| named(name, size)).collect()
 }
 
-/// The one of this name.
 pub fn named(name: &str, size: Size) -> Option<Pattern> {
     let demanding = size == Size::Demanding;
     // `unit` is the rate of `steady`. A stage is its gentle and demanding seconds and its rates in units.

@@ -1,17 +1,17 @@
 //! What can be compared between runs: a metric at a percentile, or delivery.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::named_enum;
+use crate::{Reply, named_enum};
 
 named_enum! {
     /// A latency distribution of one shape.
     Metric {
-        /// Time to the first output, with unserved requests at the timeout.
+        /// From the intended send to the first output. Unserved requests enter at the timeout.
         Ttft = "ttft",
-        /// Time to the last token, with unserved requests at the timeout.
+        /// From the intended send to the last token. Unserved requests enter at the timeout.
         E2e = "e2e",
         /// Time to the first output of served requests.
         ServedTtft = "served_ttft",
@@ -27,7 +27,6 @@ named_enum! {
 }
 
 impl Metric {
-    /// The name in a sentence.
     pub const fn title(self) -> &'static str {
         match self {
             Self::Ttft => "TTFT",
@@ -40,9 +39,30 @@ impl Metric {
         }
     }
 
+    /// The same metric over served requests only.
+    pub const fn served(self) -> Self {
+        match self {
+            Self::Ttft => Self::ServedTtft,
+            Self::E2e => Self::ServedE2e,
+            served => served,
+        }
+    }
+
     /// Whether unserved requests enter it, at the timeout.
-    pub const fn counts_unserved(self) -> bool {
-        matches!(self, Self::Ttft | Self::E2e)
+    pub fn counts_unserved(self) -> bool {
+        self.served() != self
+    }
+
+    /// What a served request adds to it.
+    pub fn observations(self, reply: &Reply) -> impl Iterator<Item = Duration> {
+        let (one, gaps): (_, &[u32]) = match self {
+            Self::Ttft | Self::ServedTtft => (Some(reply.ttft), &[]),
+            Self::E2e | Self::ServedE2e => (Some(reply.e2e), &[]),
+            Self::Tpot => (reply.tpot, &[]),
+            Self::Gap => (None, &reply.gaps),
+            Self::LongestGap => (reply.longest_gap(), &[]),
+        };
+        gaps.iter().map(|micros| Duration::from_micros((*micros).into())).chain(one)
     }
 }
 
@@ -59,7 +79,6 @@ named_enum! {
 }
 
 impl Percentile {
-    /// 50, 95 or 99.
     pub const fn percent(self) -> u64 {
         match self {
             Self::P50 => 50,
@@ -80,7 +99,6 @@ pub enum Measure {
 }
 
 impl Measure {
-    /// The name in a sentence.
     pub fn title(self) -> String {
         match self {
             Self::Delivery => "delivery".into(),

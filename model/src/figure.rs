@@ -94,7 +94,6 @@ impl Figures {
         self.0.extend(value.filter(|value| value.is_finite()).map(|value| (figure, value)));
     }
 
-    /// All that were measured.
     pub fn iter(&self) -> impl Iterator<Item = (Figure, f64)> {
         self.0.iter().map(|(figure, value)| (*figure, *value))
     }

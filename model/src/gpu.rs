@@ -3,8 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
-    figure::{Figure, Figures},
-    named_enum,
+    Figure, Figures, named_enum,
     statistics::{Level, rise, total},
 };
 
@@ -57,13 +56,10 @@ const HEAT_OR_POWER: u64 = 0x4 | 0x8 | 0x20 | 0x40 | 0x80;
 pub struct GpuSample {
     /// Its index on its host.
     pub index: String,
-    /// Its UUID.
     pub uuid: String,
-    /// Its product name.
     pub name: String,
     /// It has fallen off the bus.
     pub lost: bool,
-    /// Its readings.
     pub fields: BTreeMap<Field, f64>,
     /// The bits of [`THROTTLE_REASONS`].
     pub throttle_reasons: Option<u64>,

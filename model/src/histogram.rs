@@ -7,7 +7,7 @@ use flate2::bufread::ZlibDecoder;
 use hdrhistogram::serialization::{self, Serializer as _};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 
-use crate::{cell::Percentile, summary::Quantiles};
+use crate::{Percentile, Quantiles};
 
 const DIGITS: u8 = 3;
 const V2_COOKIE: [u8; 4] = [0x1c, 0x84, 0x93, 0x13];
@@ -26,13 +26,8 @@ impl Default for Histogram {
 }
 
 impl Histogram {
-    /// Adds an observation.
     pub fn record(&mut self, value: Duration) {
-        self.record_micros(u32::try_from(value.as_micros()).unwrap_or(u32::MAX));
-    }
-
-    /// Adds an observation in microseconds.
-    pub(crate) fn record_micros(&mut self, micros: u32) {
+        let micros = u32::try_from(value.as_micros()).unwrap_or(u32::MAX);
         self.0.record(micros.into()).expect("the histogram grows to hold any 32-bit value");
     }
 
@@ -41,7 +36,6 @@ impl Histogram {
         self.0.add(&other.0).expect("the histogram grows to hold another");
     }
 
-    /// How many observations it holds.
     pub fn count(&self) -> u64 {
         self.0.len()
     }
@@ -90,7 +84,6 @@ impl Histogram {
 /// A run's histogram. One from a file stays compressed until it is needed, since it is a hundred times as large unpacked.
 #[derive(Clone, Debug)]
 pub enum Stored {
-    /// As it was recorded.
     Open(Histogram),
     /// HdrHistogram's compressed V2 encoding, in base64.
     Packed(String),

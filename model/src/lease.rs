@@ -31,9 +31,7 @@ pub struct Lease {
 pub struct Progress {
     /// Rounds that are finished and published.
     pub rounds: usize,
-    /// The origin of its runs.
     pub origin: String,
-    /// The target's patterns.
     pub patterns: Vec<String>,
     /// When the latest run under this lease ended, in Unix seconds.
     pub last_ended: Option<f64>,

@@ -1,10 +1,11 @@
 //! A token count: fixed, or drawn per request.
 
-use std::{f64::consts::TAU, fmt};
+use std::f64::consts::TAU;
 
 use rand::{RngExt, rngs::ChaCha8Rng};
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_untagged::UntaggedEnumVisitor;
 
 use crate::limits;
 
@@ -52,6 +53,7 @@ impl Length {
         let tokens = match median.zip(p95) {
             None => f64::from(min) + (u * f64::from(max - min + 1)).floor(),
             Some((median, p95)) => {
+                // Written out, because no release of a library may change what a seed draws.
                 let normal = (-2.0 * (1.0 - u).ln()).sqrt() * (TAU * v).cos();
                 let (median, p95) = (f64::from(median), f64::from(p95));
                 (median * (p95 / median).powf(normal / Z95)).round()
@@ -78,23 +80,11 @@ impl Length {
 // An untagged derive would swallow the name of a mistyped key.
 impl<'de> Deserialize<'de> for Length {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Visitor;
-        impl<'de> de::Visitor<'de> for Visitor {
-            type Value = Length;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a whole number of tokens, or {min, max}")
-            }
-
-            fn visit_u64<E: de::Error>(self, tokens: u64) -> Result<Length, E> {
-                Ok(Length::Fixed(u32::try_from(tokens).unwrap_or(u32::MAX)))
-            }
-
-            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Length, A::Error> {
-                Distribution::deserialize(de::value::MapAccessDeserializer::new(map)).map(Length::Drawn)
-            }
-        }
-        deserializer.deserialize_any(Visitor)
+        UntaggedEnumVisitor::new()
+            .expecting("a whole number of tokens, or {min, max}")
+            .u64(|tokens| Ok(Self::Fixed(u32::try_from(tokens).unwrap_or(u32::MAX))))
+            .map(|map| map.deserialize().map(Self::Drawn))
+            .deserialize(deserializer)
     }
 }
 

@@ -3,41 +3,54 @@
 //! Nothing here reads a clock, a socket or a file, so the same code serves real traffic and
 //! virtual time.
 
-pub mod budget;
 pub mod builtin;
-pub mod cell;
+mod calibration;
+mod cell;
 pub mod config;
+mod driver;
 mod duration;
-pub mod figure;
+mod figure;
 pub mod gpu;
-pub mod histogram;
-pub mod holdback;
+mod histogram;
 pub mod lease;
-pub mod length;
+mod length;
 pub mod limits;
-pub mod outcome;
-pub mod pattern;
-pub mod prompts;
-pub mod recorder;
-pub mod reply;
+mod outcome;
+mod pattern;
+mod planned;
+mod prompts;
+mod recorder;
+mod reply;
 pub mod run;
 pub mod schedule;
 pub mod series;
-pub mod server;
-mod statistics;
-pub mod summary;
+mod server;
+mod server_info;
+mod shape;
+mod starts;
+pub mod statistics;
+mod summary;
 pub mod text;
 pub mod timeline;
+pub mod tokens;
 pub mod trace;
+mod validity;
 
-/// Declares an enum whose variants have fixed names in files and labels.
+pub use self::{
+    calibration::*, cell::*, driver::*, figure::*, histogram::*, length::*, outcome::*, pattern::*,
+    planned::*, prompts::*, reply::*, server::*, server_info::*, shape::*, summary::*,
+};
+
+/// Declares an enum whose variants have one fixed name, in files and in labels alike.
 macro_rules! named_enum {
-    ($(#[$meta:meta])* $type:ident { $(#[doc = $doc:literal] $(#[$default:ident])? $variant:ident = $name:literal,)+ }) => {
+    ($(#[$meta:meta])* $type:ident { $($(#[$($attribute:tt)+])* $variant:ident = $name:literal,)+ }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[derive(strum::Display, strum::EnumString, strum::EnumMessage, strum::IntoStaticStr)]
+        #[strum(parse_err_ty = String, parse_err_fn = Self::unknown)]
         pub enum $type {
-            $(#[doc = $doc] $(#[$default])? #[serde(rename = $name)] $variant,)+
+            $($(#[$($attribute)+])* #[serde(rename = $name)] #[strum(serialize = $name)] $variant,)+
         }
 
         impl $type {
@@ -45,31 +58,12 @@ macro_rules! named_enum {
             pub const ALL: &[Self] = &[$(Self::$variant),+];
 
             /// The name in files and labels.
-            pub const fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)+ }
-            }
+            pub fn name(self) -> &'static str { self.into() }
 
-            /// One sentence for people.
-            pub const fn help(self) -> &'static str {
-                match self { $(Self::$variant => $doc.trim_ascii(),)+ }
-            }
-        }
+            /// Its doc comment, as the help text of a series.
+            pub fn help(self) -> &'static str { strum::EnumMessage::get_documentation(&self).unwrap_or_default() }
 
-        impl std::fmt::Display for $type {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.name())
-            }
-        }
-
-        impl std::str::FromStr for $type {
-            type Err = String;
-
-            fn from_str(text: &str) -> Result<Self, String> {
-                match text {
-                    $($name => Ok(Self::$variant),)+
-                    _ => Err(format!("`{text}` is not one of {}", [$($name),+].join(", "))),
-                }
-            }
+            fn unknown(text: &str) -> String { format!("`{text}` is not one of {}", [$($name),+].join(", ")) }
         }
     };
 }

@@ -6,23 +6,17 @@ use std::time::Duration;
 pub const CONFIG_BYTES: u64 = 1 << 20;
 /// Size of a trace, a prompts file or a run file.
 pub const DATA_BYTES: u64 = 2 << 30;
-/// Targets in one config.
 pub const TARGETS: usize = 1_000;
-/// Patterns in one config.
 pub const PATTERNS: usize = 32;
-/// Shapes in one pattern.
 pub const SHAPES: usize = 16;
 /// Shapes over all patterns of all targets, which is what the series count grows with.
 pub const TOTAL_SHAPES: usize = 10_000;
-/// Objectives in one config.
 pub const OBJECTIVES: usize = 64;
 /// Characters in a name.
 pub const NAME_CHARS: usize = 64;
 /// Requests per second.
 pub const RATE: f64 = 100_000.0;
-/// Requests in one run.
 pub const REQUESTS: f64 = 50_000_000.0;
-/// Requests in flight.
 pub const IN_FLIGHT: u32 = 100_000;
 /// Tokens in a prompt or a reply.
 pub const TOKENS: u32 = 2_000_000;
@@ -30,9 +24,7 @@ pub const TOKENS: u32 = 2_000_000;
 pub const DURATION: Duration = Duration::from_secs(366 * 86_400);
 /// A request's timeout. Gaps are kept as 32-bit microseconds.
 pub const TIMEOUT: Duration = Duration::from_secs(3_600);
-/// Replicas of one target.
 pub const REPLICAS: usize = 64;
-/// GPUs of one target.
 pub const GPUS: usize = 64;
 /// One line of a streamed reply.
 pub const STREAM_LINE_BYTES: usize = 1 << 20;

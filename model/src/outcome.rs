@@ -1,6 +1,8 @@
 //! How one offered request ended.
 
-use crate::{named_enum, reply::Reply};
+use std::time::Duration;
+
+use crate::{Reply, named_enum};
 
 named_enum! {
     /// Every offered request has exactly one.
@@ -53,20 +55,17 @@ impl Reason {
 }
 
 /// An outcome with what belongs to it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Ending {
-    /// Served.
     Ok(Reply),
     /// Never sent.
+    #[default]
     Dropped,
-    /// Abandoned at the timeout.
     Timeout,
-    /// Failed.
     Error(Reason),
 }
 
 impl Ending {
-    /// The outcome alone.
     pub fn outcome(&self) -> Outcome {
         match self {
             Self::Ok(_) => Outcome::Ok,
@@ -85,21 +84,21 @@ impl Ending {
     }
 }
 
-/// An ending, and what the client knows of its own part in it.
-#[derive(Clone, Debug, PartialEq)]
+/// All that the client knows of one offered request.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Attempt {
-    /// How it ended.
     pub ending: Ending,
-    /// Tokens that arrived before a failure. The server did that work too.
-    pub wasted_tokens: u32,
+    /// How long after it was due it was sent.
+    pub lag: Duration,
+    pub status: Option<u16>,
+    /// What was said of a failure, without secrets.
+    pub detail: String,
+    /// The prompt's length, if the server said.
+    pub prompt_tokens: Option<u32>,
+    /// Tokens that arrived, also before a failure. The server did that work too.
+    pub received_tokens: u32,
     /// It was sent again because an idle connection had closed.
     pub resent: bool,
     /// The client was late or stalled, so its timings are not the server's.
     pub distorted: bool,
-}
-
-impl From<Ending> for Attempt {
-    fn from(ending: Ending) -> Self {
-        Self { ending, wasted_tokens: 0, resent: false, distorted: false }
-    }
 }

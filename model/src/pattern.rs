@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{length::Length, limits, named_enum, prompts::Prompts, text, trace::Trace};
+use crate::{Shape, limits, named_enum, text, trace::Trace};
 
 named_enum! {
     /// How sends are spaced within a stage.
@@ -76,70 +76,16 @@ pub struct ClosedLoop {
 /// When a pattern's requests are due.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Load {
-    /// By rate.
-    Open {
-        /// Their spacing.
-        arrivals: Arrivals,
-        /// Their rate over time.
-        stages: Vec<Stage>,
-    },
-    /// By concurrency.
+    Open { arrivals: Arrivals, stages: Vec<Stage> },
     Closed(ClosedLoop),
-    /// As recorded.
     Trace(Arc<Trace>),
-}
-
-/// A kind of request.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Shape {
-    /// Its label.
-    pub name: String,
-    /// Tokens in the prompt, chat template included.
-    pub prompt_tokens: Length,
-    /// Tokens asked for.
-    pub output_tokens: Length,
-    /// Leading prompt tokens that its requests share within a run.
-    pub shared_prefix_tokens: u32,
-    /// Its part of the mix.
-    pub weight: f64,
-    /// The user's own prompts, in place of generated ones.
-    pub prompts: Option<Arc<Prompts>>,
-}
-
-impl Shape {
-    /// A shape of fixed lengths.
-    pub fn new(name: &str, prompt_tokens: u32, output_tokens: u32, weight: f64) -> Self {
-        Self {
-            name: name.into(),
-            prompt_tokens: Length::Fixed(prompt_tokens),
-            output_tokens: Length::Fixed(output_tokens),
-            shared_prefix_tokens: 0,
-            weight,
-            prompts: None,
-        }
-    }
-
-    fn check(&self) -> Result<(), String> {
-        self.prompt_tokens.check().map_err(|cause| format!("`prompt_tokens` {cause}"))?;
-        self.output_tokens.check().map_err(|cause| format!("`output_tokens` {cause}"))?;
-        if !(self.weight > 0.0 && self.weight <= 1e12) {
-            return Err("`weight` must be a positive number".into());
-        }
-        if self.shared_prefix_tokens >= self.prompt_tokens.range().0 {
-            return Err("`shared_prefix_tokens` must be less than `prompt_tokens`".into());
-        }
-        Ok(())
-    }
 }
 
 /// Everything that decides what a run sends, but for its seed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pattern {
-    /// Its label.
     pub name: String,
-    /// When requests are due.
     pub load: Load,
-    /// What they ask for.
     pub shapes: Vec<Shape>,
     /// A request that is due while this many are in flight is dropped.
     pub max_in_flight: u32,

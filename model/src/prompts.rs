@@ -9,7 +9,6 @@ use crate::text;
 pub struct Message {
     /// `system`, `user` or `assistant`.
     pub role: String,
-    /// What was said.
     pub content: String,
 }
 

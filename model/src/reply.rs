@@ -7,7 +7,6 @@ use std::time::Duration;
 pub struct Usage {
     /// Tokens in the prompt, chat template included.
     pub prompt_tokens: u32,
-    /// Tokens in the reply.
     pub output_tokens: u32,
     /// Prompt tokens that came from the prefix cache, where the server says.
     pub cached_tokens: Option<u32>,
@@ -18,13 +17,11 @@ pub struct Usage {
 pub struct Reply {
     /// To the first chunk with output.
     pub ttft: Duration,
-    /// To the last token.
     pub e2e: Duration,
     /// Per token after the first chunk. None when all tokens came at once.
     pub tpot: Option<Duration>,
     /// Each interval between token chunks, in microseconds.
     pub gaps: Vec<u32>,
-    /// Its token counts.
     pub usage: Usage,
 }
 

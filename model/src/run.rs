@@ -7,7 +7,7 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use crate::{cell::Metric, histogram::Stored, summary::Summary, timeline::Timeline};
+use crate::{Metric, Stored, Summary, timeline::Timeline};
 
 /// The version of the run file format that this release writes. It reads all earlier ones.
 pub const FORMAT: u32 = 1;
@@ -17,14 +17,12 @@ pub const FORMAT: u32 = 1;
 pub struct Detail {
     /// By shape, the distributions over served requests. `ttft` and `e2e` follow from them and the counts.
     pub histograms: BTreeMap<String, BTreeMap<Metric, Stored>>,
-    /// How the run unfolded.
     pub timeline: Timeline,
 }
 
 /// One pattern against one target, once, drained to its last request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
-    /// Counts, quantiles and evidence.
     #[serde(flatten)]
     pub summary: Summary,
     /// Missing in runs that came through Prometheus or `--format json`.
@@ -58,7 +56,6 @@ pub fn to_line(body: &impl Serialize) -> String {
 /// The content of a run file.
 #[derive(Debug)]
 pub struct Lines<T> {
-    /// Its runs, in order.
     pub runs: Vec<T>,
     /// The numbers of lines that a crash or a full disk cut short.
     pub torn: Vec<usize>,

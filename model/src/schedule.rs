@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
-use crate::pattern::{Arrivals, Load, Pattern, Stage};
+use crate::{Arrivals, Load, Pattern, Planned, Prefix, Stage};
 
 /// Rounds cycle through this many seeds, so that history holds same-seed repeats.
 pub const SEEDS: u32 = 10;
@@ -29,32 +29,6 @@ pub fn tokens(pattern: &Pattern) -> [u64; SEEDS as usize] {
         _ if samples > 1.0 => [(sum(0, SAMPLE) as f64 * samples).round() as u64; _],
         _ => std::array::from_fn(|seed| sum(seed as u32, usize::MAX)),
     }
-}
-
-/// The start of a prompt, as blocks of text. Within a run, an id always stands for the same text.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Prefix {
-    /// Tokens in each block. The prompt may end within the last one.
-    pub block_tokens: u32,
-    /// The blocks' ids, in order.
-    pub blocks: Vec<u64>,
-}
-
-/// One request of a schedule.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Planned {
-    /// When it is due, from the start of the run. In a closed loop the sender sets it.
-    pub at: Duration,
-    /// Its index in the pattern's shapes.
-    pub shape: usize,
-    /// Tokens in its prompt.
-    pub prompt_tokens: u32,
-    /// Tokens that it asks for.
-    pub output_tokens: u32,
-    /// What it shares with other requests.
-    pub prefix: Prefix,
-    /// Its index in the shape's own prompts, if the shape has them.
-    pub prompt: Option<usize>,
 }
 
 /// A pattern's requests in order. They are made as needed, so a long run takes no more memory.

@@ -4,13 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{
-    cell::{Metric, Percentile},
-    figure::Figure,
-    named_enum,
-    outcome::{Outcome, Reason},
-    summary::{ShapeSummary, Summary},
-};
+use crate::{Figure, Metric, Outcome, Percentile, Reason, ShapeSummary, Summary, named_enum};
 
 /// What the name of every last-run gauge begins with.
 pub const PREFIX: &str = "infercanary_last_run_";
@@ -66,7 +60,6 @@ pub struct Sample {
     pub name: String,
     /// Its labels, but for `target` and `pattern`. Others are passed over in reading.
     pub labels: Vec<(String, String)>,
-    /// Its value.
     pub value: f64,
 }
 
@@ -152,7 +145,7 @@ pub fn to_samples(summary: &Summary) -> Vec<Sample> {
         put(Gauge::Tokens, &[of_shape, ("kind", "cached")], shape.cached_tokens.map(|count| count as f64));
         put(Gauge::ShortReplies, &[of_shape], Some(shape.short_replies as f64));
         for metric in Metric::ALL {
-            let (of_metric, quantiles) = (("metric", metric.name()), shape.metric(*metric));
+            let (of_metric, quantiles) = (("metric", metric.name()), shape[*metric]);
             put(Gauge::Observations, &[of_shape, of_metric], Some(quantiles.count as f64));
             for percentile in Percentile::ALL {
                 put(
@@ -230,11 +223,9 @@ fn read(sample: &Sample, summary: &mut Summary) -> Result<(), String> {
             counts.filter(|(kind, _)| *kind == sample.label("kind")).for_each(|(_, slot)| *slot = count);
         }
         Gauge::ShortReplies => shape(shapes, sample).short_replies = count,
-        Gauge::Observations => {
-            shape(shapes, sample).metric_mut(sample.label("metric").parse()?).count = count
-        }
+        Gauge::Observations => shape(shapes, sample)[sample.label("metric").parse()?].count = count,
         Gauge::Latency => {
-            let quantiles = shape(shapes, sample).metric_mut(sample.label("metric").parse()?);
+            let quantiles = &mut shape(shapes, sample)[sample.label("metric").parse()?];
             *quantiles.slot(sample.label("percentile").parse()?) = Some(value);
         }
         Gauge::Series => {}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    figure::{Figure, Figures},
+    Figure, Figures,
     statistics::{Level, ratio, rise, total},
 };
 
@@ -21,9 +21,7 @@ pub struct Timer {
 pub struct ServerSample {
     /// When the process started, in Unix seconds.
     pub started: Option<f64>,
-    /// Requests in the batch.
     pub running: Option<f64>,
-    /// Requests in the queue.
     pub waiting: Option<f64>,
     /// Share of the KV cache in use.
     pub kv_usage: Option<f64>,
@@ -39,13 +37,10 @@ pub struct ServerSample {
     pub prompt_tokens: Option<f64>,
     /// Output tokens so far.
     pub output_tokens: Option<f64>,
-    /// Time in the queue.
     pub queue: Timer,
-    /// Time in prefill.
     pub prefill: Timer,
     /// Time to the first token.
     pub ttft: Timer,
-    /// Time between tokens.
     pub gap: Timer,
 }
 

@@ -1,4 +1,4 @@
-//! Running figures that stay missing until something is added.
+//! Figures that are missing, and not zero, where nothing was measured.
 
 /// The mean and the peak of a gauge.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,6 +37,14 @@ pub(crate) fn ratio(dividend: Option<f64>, divisor: Option<f64>) -> Option<f64> 
 }
 
 /// A sum, missing if it has no parts or any part is missing.
-pub(crate) fn total(parts: impl Iterator<Item = Option<f64>>) -> Option<f64> {
+pub fn total(parts: impl Iterator<Item = Option<f64>>) -> Option<f64> {
     parts.reduce(|sum, part| Some(sum? + part?)).flatten()
+}
+
+/// The median, missing if there are no values.
+pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_unstable_by(f64::total_cmp);
+    let last = values.len().checked_sub(1)?;
+    Some(values[last / 2].midpoint(values[values.len() / 2]))
 }

@@ -1,20 +1,18 @@
 //! A run's counts, quantiles and evidence: all that the judge sees.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    ops::{Index, IndexMut},
+};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cell::{Metric, Percentile},
-    config::Target,
-    figure::{Figure, Figures},
-    named_enum,
-    outcome::{Outcome, Reason},
-    pattern::{Kind, Pattern},
+    Figure, Figures, Kind, Metric, Outcome, Pattern, Percentile, Reason, config::Target, named_enum,
 };
 
 /// Below this share of the server's tokens, other traffic has shaped a run.
-const ALONE_SHARE: f64 = 0.95;
+pub(crate) const ALONE_SHARE: f64 = 0.95;
 
 named_enum! {
     /// Why a run says nothing about the server.
@@ -39,28 +37,21 @@ pub struct Identity {
     pub revision: String,
     /// One life of the server process: its start time in Unix seconds, or a hash of its replicas'.
     pub deployment: String,
-    /// The server's own version.
     pub version: String,
-    /// The served model.
     pub model: String,
     /// The kind and number of its GPUs.
     pub gpu: String,
-    /// The server is the simulator.
     pub simulated: bool,
     /// No users share the target.
     pub dedicated: bool,
 }
 
-/// Offered requests by outcome.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outcomes {
-    /// Served.
     pub ok: u64,
     /// Never sent.
     pub dropped: u64,
-    /// Abandoned.
     pub timeout: u64,
-    /// Failed.
     pub error: u64,
 }
 
@@ -79,18 +70,13 @@ impl Outcomes {
 /// One metric of one shape, in seconds. Without observations the quantiles are missing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Quantiles {
-    /// Observations.
     pub count: u64,
-    /// The median.
     pub p50: Option<f64>,
-    /// The 95th percentile.
     pub p95: Option<f64>,
-    /// The 99th percentile.
     pub p99: Option<f64>,
 }
 
 impl Quantiles {
-    /// One of the three.
     pub fn get(mut self, percentile: Percentile) -> Option<f64> {
         *self.slot(percentile)
     }
@@ -120,68 +106,39 @@ pub struct ShapeSummary {
     pub repeated_tokens: u64,
     /// Prompt tokens that came from the prefix cache, where replies say.
     pub cached_tokens: Option<u64>,
-    /// See [`Metric::Ttft`].
-    pub ttft: Quantiles,
-    /// See [`Metric::E2e`].
-    pub e2e: Quantiles,
-    /// See [`Metric::ServedTtft`].
-    pub served_ttft: Quantiles,
-    /// See [`Metric::ServedE2e`].
-    pub served_e2e: Quantiles,
-    /// See [`Metric::Tpot`].
-    pub tpot: Quantiles,
-    /// See [`Metric::Gap`].
-    pub gap: Quantiles,
-    /// See [`Metric::LongestGap`].
-    pub longest_gap: Quantiles,
+    #[serde(flatten)]
+    pub metrics: BTreeMap<Metric, Quantiles>,
 }
 
-impl ShapeSummary {
-    /// One metric.
-    pub fn metric(&self, metric: Metric) -> Quantiles {
-        match metric {
-            Metric::Ttft => self.ttft,
-            Metric::E2e => self.e2e,
-            Metric::ServedTtft => self.served_ttft,
-            Metric::ServedE2e => self.served_e2e,
-            Metric::Tpot => self.tpot,
-            Metric::Gap => self.gap,
-            Metric::LongestGap => self.longest_gap,
-        }
-    }
+/// A metric that a run lacks has no observations.
+impl Index<Metric> for ShapeSummary {
+    type Output = Quantiles;
 
-    /// Where one metric is kept.
-    pub fn metric_mut(&mut self, metric: Metric) -> &mut Quantiles {
-        match metric {
-            Metric::Ttft => &mut self.ttft,
-            Metric::E2e => &mut self.e2e,
-            Metric::ServedTtft => &mut self.served_ttft,
-            Metric::ServedE2e => &mut self.served_e2e,
-            Metric::Tpot => &mut self.tpot,
-            Metric::Gap => &mut self.gap,
-            Metric::LongestGap => &mut self.longest_gap,
-        }
+    fn index(&self, metric: Metric) -> &Quantiles {
+        self.metrics.get(&metric).unwrap_or(&Quantiles { count: 0, p50: None, p95: None, p99: None })
+    }
+}
+
+impl IndexMut<Metric> for ShapeSummary {
+    fn index_mut(&mut self, metric: Metric) -> &mut Quantiles {
+        self.metrics.entry(metric).or_default()
     }
 }
 
 /// One pattern against one target, once.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
-    /// The target's name.
     pub target: String,
-    /// The pattern's name.
     pub pattern: String,
     /// What decided when requests were sent.
     pub kind: Kind,
     /// Whether it may be judged.
     pub valid: bool,
-    /// Why not.
     pub invalid_reason: Option<Invalid>,
     /// A random id of the process that measured it. Sequence numbers count within one.
     pub origin: String,
     /// Counts this target's runs of this pattern, from 1 and without gaps.
     pub sequence: u64,
-    /// The seed of its round.
     pub seed: u32,
     /// The workload fingerprint. Runs are comparable only if it is equal.
     pub workload: String,
@@ -191,14 +148,11 @@ pub struct Summary {
     pub duration: f64,
     /// The pattern's timeout in seconds. A quantile this high is only a lower bound.
     pub timeout: f64,
-    /// What was measured.
     #[serde(flatten)]
     pub identity: Identity,
     /// Requests that were due and not held back.
     pub offered: u64,
-    /// Served over offered requests.
     pub delivery: Option<f64>,
-    /// Offered requests by outcome.
     pub outcomes: Outcomes,
     /// Errors by reason, where there were any.
     pub errors: BTreeMap<Reason, u64>,

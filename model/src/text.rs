@@ -31,6 +31,17 @@ pub fn one_line(text: &str, chars: usize) -> String {
     text.trim().chars().take(chars).map(printable).collect()
 }
 
+/// Text that GitHub Actions will show and not obey. It obeys a line that starts with `::` or holds `##[`.
+pub fn for_a_log(text: &str) -> String {
+    let harmless = |line: &str| {
+        let line =
+            if line.trim_start().starts_with("::") { line.replacen("::", ": :", 1) } else { line.into() };
+        line.replace("##[", "## [") + "\n"
+    };
+    // Its runner also ends a line at a lone carriage return, which a server's progress bars write.
+    text.lines().flat_map(|line| line.split('\r')).map(harmless).collect()
+}
+
 /// A short stable hash, for fingerprints and revisions.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     Sha256::digest(bytes)[..6].iter().map(|byte| format!("{byte:02x}")).collect()
@@ -44,6 +55,11 @@ pub fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_carriage_return_starts_no_command() {
+        assert_eq!(for_a_log("a\r::error::b\r\nc"), "a\n: :error::b\nc\n");
+    }
 
     #[test]
     fn figures_keep_three_digits() {

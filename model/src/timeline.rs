@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 /// Past this many points, neighbours are merged.
 const MOST_POINTS: usize = 256;
@@ -10,9 +11,7 @@ const MOST_POINTS: usize = 256;
 /// One step of a timeline. Levels are the highest seen within it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Point {
-    /// Requests that were due.
     pub offered: u32,
-    /// Requests in flight.
     pub in_flight: u32,
     /// Requests in the server's queue.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -23,18 +22,12 @@ pub struct Point {
 }
 
 /// Points at equal steps from the start of a run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, SmartDefault)]
 pub struct Timeline {
     /// Seconds a point.
+    #[default(0.125)]
     pub step: f64,
-    /// The points in order.
     pub points: Vec<Point>,
-}
-
-impl Default for Timeline {
-    fn default() -> Self {
-        Self { step: 0.125, points: Vec::new() }
-    }
 }
 
 impl Timeline {

@@ -4,8 +4,8 @@
 use std::{path::Path, time::Duration};
 
 use infercanary_model::{
+    Kind, Load,
     config::{Config, Secret, Target},
-    pattern::{Kind, Load},
     schedule::Schedule,
 };
 

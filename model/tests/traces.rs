@@ -4,8 +4,8 @@
 use std::path::Path;
 
 use infercanary_model::{
+    Load, Pattern,
     config::{Config, Target},
-    pattern::{Load, Pattern},
     schedule::Schedule,
 };
 use rand::{RngExt, SeedableRng, rngs::SmallRng};

@@ -2,10 +2,12 @@
 
 use bytes::Bytes;
 use infercanary_model::{
+    Message,
     config::{Api, Target},
-    prompts::Message,
 };
 use serde_json::{Map, Value, json};
+
+use crate::protocol;
 
 /// Which optional fields a server takes. Some refuse a request over one that they do not know.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,11 +17,9 @@ pub(crate) enum Dialect {
     RunningUsage,
     /// Also replies of exactly the length asked for.
     IgnoreEos,
-    /// OpenAI's own fields.
     Usage,
     /// The same, for models that refuse `max_tokens`.
     MaxCompletionTokens,
-    /// No option at all.
     Bare,
 }
 
@@ -82,16 +82,9 @@ impl Template {
     pub(crate) fn with_messages(&self, messages: &[Message], output_tokens: u32) -> Bytes {
         let size: usize = messages.iter().map(|message| message.content.len() + 64).sum();
         let mut body = Vec::with_capacity(self.start.len() + size + 64);
-        let key = if self.api == Api::Chat { "messages" } else { "prompt" };
+        let (key, write) = protocol::of(self.api).prompt;
         body.extend(format!(r#"{},"{}":{output_tokens},"{key}":"#, self.start, self.length_field).bytes());
-        let written = match self.api {
-            Api::Chat => serde_json::to_writer(&mut body, messages),
-            Api::Completions => {
-                let contents: Vec<_> = messages.iter().map(|message| message.content.as_str()).collect();
-                serde_json::to_writer(&mut body, &contents.join("\n\n"))
-            }
-        };
-        written.expect("text can always be written to memory");
+        write(&mut body, messages).expect("text can always be written to memory");
         body.push(b'}');
         body.into()
     }

@@ -9,13 +9,11 @@ use std::{
     time::Instant,
 };
 
-use infercanary_model::{
-    pattern::Pattern,
-    schedule::{Planned, Schedule},
-};
+use infercanary_io::Error;
+use infercanary_model::{Pattern, Planned, schedule::Schedule};
 use tokio::sync::mpsc;
 
-use crate::{Error, body::Template, prompt::Writer, request::Order};
+use crate::{body::Template, prompt::Writer, request::Request};
 
 /// Requests that may be written ahead of being sent.
 const AHEAD: usize = 32;
@@ -24,7 +22,7 @@ const FRESH_WORDS: usize = 5;
 
 /// The thread ends with the schedule, or when this is dropped.
 pub(crate) struct Pacer {
-    due: mpsc::Receiver<(Planned, Order)>,
+    due: mpsc::Receiver<(Planned, Request)>,
     _stop: blocking::Sender<()>,
 }
 
@@ -40,11 +38,11 @@ impl Pacer {
         let (stop, stopped) = blocking::channel();
         let pace = move || {
             for planned in Schedule::new(&pattern, seed) {
-                let order = write(&pattern, &planned, &template, &mut writer);
+                let request = write(&pattern, &planned, &template, &mut writer);
                 let waited =
                     stopped.recv_timeout((start + planned.at).saturating_duration_since(Instant::now()));
                 if waited != Err(RecvTimeoutError::Timeout)
-                    || hand_over.blocking_send((planned, order)).is_err()
+                    || hand_over.blocking_send((planned, request)).is_err()
                 {
                     return;
                 }
@@ -56,12 +54,12 @@ impl Pacer {
     }
 
     /// The next request, once it is due. None at the end of the schedule.
-    pub(crate) async fn next(&mut self) -> Option<(Planned, Order)> {
+    pub(crate) async fn next(&mut self) -> Option<(Planned, Request)> {
         self.due.recv().await
     }
 }
 
-fn write(pattern: &Pattern, planned: &Planned, template: &Template, writer: &mut Writer) -> Order {
+fn write(pattern: &Pattern, planned: &Planned, template: &Template, writer: &mut Writer) -> Request {
     let body = match pattern.shapes[planned.shape].prompts.as_ref().zip(planned.prompt) {
         None => template.with_text(writer.prompt(planned), planned.output_tokens),
         Some((prompts, index)) => {
@@ -71,5 +69,5 @@ fn write(pattern: &Pattern, planned: &Planned, template: &Template, writer: &mut
             template.with_messages(&messages, planned.output_tokens)
         }
     };
-    Order { body, prompt_tokens: planned.prompt_tokens, output_tokens: planned.output_tokens }
+    Request { body, prompt_tokens: planned.prompt_tokens, output_tokens: planned.output_tokens }
 }

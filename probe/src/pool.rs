@@ -9,9 +9,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use infercanary_io::http::Transport;
 use reqwest::Client;
-
-use crate::http::Transport;
 
 /// vLLM, SGLang and llama.cpp close a connection that is idle for five seconds.
 const MOST_IDLE: Duration = Duration::from_secs(4);

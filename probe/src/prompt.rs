@@ -3,7 +3,7 @@
 //! They are made of common four-letter words, which most tokenizers take as one token each.
 //! Two requests tell what a word and the chat template really cost on a server.
 
-use infercanary_model::schedule::Planned;
+use infercanary_model::{Calibration, OWN_WORDS, Planned, VOCABULARY};
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 const WORDS: &str = "\
@@ -14,36 +14,6 @@ hear heat help here high hold home hope hour idea item join just keep kind know 
 line list live long look love main make many mean meet mind more move much name near need next note once only \
 open page park part plan play rain read real rest road rock room same ship show side time ";
 const WORD_BYTES: usize = 5;
-/// How many words there are.
-pub(crate) const VOCABULARY: usize = WORDS.len() / WORD_BYTES;
-/// Even a prompt that is all template or all shared prefix gets this many words of its own.
-const OWN_WORDS: usize = 2;
-
-/// What a server counts for a prompt: `overhead + per_word * words`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Calibration {
-    pub overhead: f64,
-    pub per_word: f64,
-}
-
-impl Default for Calibration {
-    fn default() -> Self {
-        Self { overhead: 0.0, per_word: 1.0 }
-    }
-}
-
-impl Calibration {
-    /// From the counts of a one-word prompt and of one with `more_words` more. None if they make no sense.
-    pub(crate) fn fit(short: u32, long: u32, more_words: usize) -> Option<Self> {
-        let per_word = (f64::from(long) - f64::from(short)) / more_words as f64;
-        (per_word >= 0.5).then(|| Self { overhead: f64::from(short) - per_word, per_word })
-    }
-
-    /// The fewest tokens that a prompt can have.
-    pub(crate) fn shortest(self) -> u32 {
-        (self.overhead + self.per_word * OWN_WORDS as f64).round() as u32
-    }
-}
 
 /// Writes the prompts of one run. No two runs or processes share any text.
 pub(crate) struct Writer {
@@ -72,14 +42,10 @@ impl Writer {
         Self { context, ..self }
     }
 
-    /// The prompt of a request.
     pub(crate) fn prompt(&mut self, planned: &Planned) -> String {
-        let Calibration { overhead, per_word } = self.calibration;
-        let taken = planned.output_tokens + (planned.prompt_tokens / 100).max(2);
-        let tokens =
-            self.context.map_or(u32::MAX, |context| context.saturating_sub(taken)).min(planned.prompt_tokens);
-        let words = (((f64::from(tokens) - overhead) / per_word).round() as usize).max(OWN_WORDS);
-        let block_words = (f64::from(planned.prefix.block_tokens) / per_word).round() as usize;
+        let words = self.calibration.words(planned, self.context);
+        let block_words =
+            (f64::from(planned.prefix.block_tokens) / self.calibration.per_word).round() as usize;
         let mut text = String::with_capacity(words * WORD_BYTES);
         let mut left = words;
         for block in &planned.prefix.blocks {
@@ -114,7 +80,7 @@ fn deal(first_word: usize, words: usize, random: &mut SmallRng, text: &mut Strin
 mod tests {
     use std::collections::HashSet;
 
-    use infercanary_model::schedule::Prefix;
+    use infercanary_model::Prefix;
 
     use super::*;
 

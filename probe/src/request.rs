@@ -6,22 +6,24 @@ use std::{
 };
 
 use bytes::Bytes;
+use infercanary_io::{
+    Error,
+    http::{self, Transport},
+};
 use infercanary_model::{
+    Attempt, Ending, Reason,
     config::{Api, Http, Target},
-    outcome::{Attempt, Ending, Reason},
 };
 use reqwest::{
-    Client, Method, Request, Response, StatusCode,
+    Client, Method, Response, StatusCode,
     header::{ACCEPT, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue},
 };
 use tokio::time::{timeout, timeout_at};
 use url::Url;
 
 use crate::{
-    Error,
-    http::{self, Transport},
     pool::Pool,
-    resources,
+    protocol,
     stream::{Failure, Stream},
 };
 
@@ -33,26 +35,14 @@ const RESEND_WITHIN: Duration = Duration::from_millis(500);
 const LINGER: Duration = Duration::from_millis(20);
 
 /// A request that is ready to send.
-pub(crate) struct Order {
+pub(crate) struct Request {
     pub body: Bytes,
     pub prompt_tokens: u32,
     pub output_tokens: u32,
 }
 
-/// How a request went.
-pub(crate) struct Answer {
-    pub attempt: Attempt,
-    /// How long after it was due it was sent.
-    pub lag: Duration,
-    pub status: Option<StatusCode>,
-    /// The prompt's length, if the server said.
-    pub prompt_tokens: Option<u32>,
-    /// What was said of a failure, without secrets.
-    pub detail: String,
-}
-
-/// Sends requests to one target.
 pub(crate) struct Sender {
+    api: Api,
     url: Url,
     http: Http,
     headers: RwLock<HeaderMap>,
@@ -68,9 +58,10 @@ struct Progress {
 
 impl Sender {
     pub(crate) fn new(target: &Target) -> Result<Self, Error> {
-        let url = target.api_url(if target.api == Api::Chat { "chat/completions" } else { "completions" });
+        let url = target.api_url(protocol::of(target.api).path);
         let pool = Pool::new(Transport::new(&target.http, &url)?);
-        let sender = Self { url, http: target.http.clone(), headers: RwLock::default(), pool };
+        let sender =
+            Self { api: target.api, url, http: target.http.clone(), headers: RwLock::default(), pool };
         sender.read_secrets()?;
         Ok(sender)
     }
@@ -94,16 +85,18 @@ impl Sender {
     }
 
     /// Sends a request that was `due`. Giving up closes its connection, which cancels it on the server.
-    pub(crate) async fn send(&self, order: Order, due: Instant, limit: Duration) -> Answer {
+    pub(crate) async fn send(&self, request: Request, due: Instant, limit: Duration) -> Attempt {
         let lag = due.elapsed();
-        let mut progress = Progress { stream: Stream::new(order.output_tokens), status: None, resent: false };
-        let exchanged = timeout_at((due + limit).into(), self.exchange(order.body, due, &mut progress)).await;
+        let mut progress =
+            Progress { stream: Stream::new(self.api, request.output_tokens), status: None, resent: false };
+        let exchanged =
+            timeout_at((due + limit).into(), self.exchange(request.body, due, &mut progress)).await;
         let Progress { stream, status, resent } = progress;
-        let (wasted_tokens, prompt_tokens) = (stream.tokens(), stream.prompt_tokens());
+        let (received_tokens, prompt_tokens) = (stream.tokens(), stream.prompt_tokens());
         let result = match exchanged {
             // With every token in, what becomes of the connection does not unserve the request.
-            _ if stream.is_finished() => Some(stream.finish(order.prompt_tokens)),
-            Ok(exchanged) => Some(exchanged.and_then(|()| stream.finish(order.prompt_tokens))),
+            _ if stream.is_finished() => Some(stream.finish(request.prompt_tokens)),
+            Ok(exchanged) => Some(exchanged.and_then(|()| stream.finish(request.prompt_tokens))),
             Err(_) => None,
         };
         let (ending, detail) = match result {
@@ -113,14 +106,8 @@ impl Sender {
             }
             Some(Ok(_)) | None => (Ending::Timeout, "no full reply within the timeout".into()),
         };
-        let wasted_tokens = if ending.reply().is_some() { 0 } else { wasted_tokens };
-        Answer {
-            attempt: Attempt { ending, wasted_tokens, resent, distorted: false },
-            lag,
-            status,
-            prompt_tokens,
-            detail,
-        }
+        let status = status.map(|status| status.as_u16());
+        Attempt { ending, lag, status, detail, prompt_tokens, received_tokens, resent, distorted: false }
     }
 
     async fn exchange(&self, body: Bytes, due: Instant, progress: &mut Progress) -> Result<(), Failure> {
@@ -155,7 +142,7 @@ impl Sender {
 
     async fn open(&self, body: Bytes, progress: &mut Progress) -> reqwest::Result<(Client, Response)> {
         let request = || {
-            let mut request = Request::new(Method::POST, self.url.clone());
+            let mut request = reqwest::Request::new(Method::POST, self.url.clone());
             (*request.headers_mut(), *request.body_mut()) = (self.headers(), Some(body.clone().into()));
             request
         };
@@ -173,7 +160,7 @@ impl Sender {
 }
 
 fn failure(error: &reqwest::Error) -> Failure {
-    let reason = if resources::ran_out(error) {
+    let reason = if http::ran_out(error) {
         Reason::Client
     } else if error.is_connect() {
         Reason::Connect

@@ -2,70 +2,56 @@
 
 use std::time::{Duration, Instant};
 
-use infercanary_model::{
-    config::Target,
-    outcome::{Ending, Reason},
-    reply::Usage,
-};
+use infercanary_io::{Error, http};
+use infercanary_model::{Attempt, Calibration, Ending, Reason, Usage, config::Target};
 
 use crate::{
-    Error,
     body::{Dialect, Template},
-    http,
-    prompt::{Calibration, VOCABULARY, Writer},
-    request::{Answer, Order, Sender},
+    prompt::Writer,
+    request::{Request, Sender},
 };
 
 /// Tries of each request, for a server that fails now and then.
 const TRIES: usize = 4;
 
-/// What has been learnt of one deployment.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Setup {
-    pub dialect: Dialect,
-    pub calibration: Calibration,
-}
-
 /// Why nothing could be learnt.
 #[derive(Clone, Debug)]
-pub(crate) struct Failing {
+pub(crate) struct SetupFailure {
     pub detail: String,
     /// It failed as a server does that is still loading, or as the proxy in front of one.
     pub starting: bool,
 }
 
-impl Failing {
-    fn of(answer: Answer) -> Self {
-        let starting = matches!(answer.status.map(|status| status.as_u16()), None | Some(502..=504));
-        Self { detail: answer.detail, starting }
+impl SetupFailure {
+    fn of(attempt: Attempt) -> Self {
+        let starting = matches!(attempt.status, None | Some(502..=504));
+        Self { detail: attempt.detail, starting }
     }
 }
 
-/// Asks a server. Setting up is not part of any run.
-pub(crate) struct Questions<'a> {
+/// Sends the small requests that are not part of any run.
+pub(crate) struct Negotiator<'a> {
     pub target: &'a Target,
     pub sender: &'a Sender,
     pub model: Option<&'a str>,
     pub timeout: Duration,
 }
 
-impl Questions<'_> {
-    /// The setup and the tokens that finding it took. A server that fails is no error, as a run will show that.
+impl Negotiator<'_> {
+    /// What was learnt, and the tokens that it took. A server that fails is no error, as a run will show that.
     pub(crate) async fn learn(
         &self,
         context: Option<u32>,
-    ) -> Result<Result<(Setup, [Usage; 2]), Failing>, Error> {
-        // Even at a token a letter, the longer prompt fits the context.
-        let more_words = context.map_or(VOCABULARY, |context| (context as usize / 8).clamp(8, VOCABULARY));
+    ) -> Result<Result<(Dialect, Calibration, [Usage; 2]), SetupFailure>, Error> {
+        let more_words = Calibration::more_words(context);
         let (mut writer, mut short) = (Writer::new(Calibration::default()), String::new());
         writer.fresh(1, &mut short);
         let mut long = short.clone();
         writer.fresh(more_words, &mut long);
         let ((dialect, short), (_, long)) =
             tokio::try_join!(self.negotiate(short.trim()), self.negotiate(long.trim()))?;
-        let Some((short_reply, long_reply)) = short.attempt.ending.reply().zip(long.attempt.ending.reply())
-        else {
-            return Ok(Err(Failing::of(if short.attempt.ending.reply().is_some() { long } else { short })));
+        let Some((short_reply, long_reply)) = short.ending.reply().zip(long.ending.reply()) else {
+            return Ok(Err(SetupFailure::of(if short.ending.reply().is_some() { long } else { short })));
         };
         let counts = short.prompt_tokens.zip(long.prompt_tokens);
         let calibration =
@@ -76,38 +62,38 @@ impl Questions<'_> {
                 );
                 Calibration::default()
             });
-        Ok(Ok((Setup { dialect, calibration }, [short_reply.usage, long_reply.usage])))
+        Ok(Ok((dialect, calibration, [short_reply.usage, long_reply.usage])))
     }
 
     /// Asks for one token, timed from `due`.
-    pub(crate) async fn ask(&self, dialect: Dialect, prompt: &str, due: Instant) -> Answer {
+    pub(crate) async fn ask(&self, dialect: Dialect, prompt: &str, due: Instant) -> Attempt {
         let body = Template::new(self.target, self.model, dialect).with_text(prompt.into(), 1);
-        let order = Order { body, prompt_tokens: prompt.split(' ').count() as u32, output_tokens: 1 };
-        self.sender.send(order, due, self.timeout).await
+        let request = Request { body, prompt_tokens: prompt.split(' ').count() as u32, output_tokens: 1 };
+        self.sender.send(request, due, self.timeout).await
     }
 
-    async fn negotiate(&self, prompt: &str) -> Result<(Dialect, Answer), Error> {
+    async fn negotiate(&self, prompt: &str) -> Result<(Dialect, Attempt), Error> {
         let (url, mut objection) = (http::shown(self.sender.url()), None);
         for dialect in Dialect::ALL {
-            let mut answer = self.ask(dialect, prompt, Instant::now()).await;
+            let mut attempt = self.ask(dialect, prompt, Instant::now()).await;
             for _ in 1..TRIES {
-                if matches!(answer.attempt.ending, Ending::Error(reason) if reason != Reason::Rejected) {
-                    answer = self.ask(dialect, prompt, Instant::now()).await;
+                if matches!(attempt.ending, Ending::Error(reason) if reason != Reason::Rejected) {
+                    attempt = self.ask(dialect, prompt, Instant::now()).await;
                 }
             }
-            let fix = match answer.status.map(|status| status.as_u16()) {
+            let fix = match attempt.status {
                 Some(400 | 422) => {
-                    objection = Some(answer.detail);
+                    objection = Some(attempt.detail);
                     continue;
                 }
                 Some(401 | 403) => KEY_FIX,
                 Some(300..400 | 404 | 405) => "check the target's `url`, `model` and `api`",
-                None if answer.attempt.ending == Ending::Error(Reason::Connect) => {
-                    return Err(Error::Unreachable { url, cause: answer.detail });
+                None if attempt.ending == Ending::Error(Reason::Connect) => {
+                    return Err(Error::Unreachable { url, cause: attempt.detail });
                 }
-                _ => return Ok((dialect, answer)),
+                _ => return Ok((dialect, attempt)),
             };
-            return Err(Error::Refused(format!("{url} answered {}; {fix}", answer.detail)));
+            return Err(Error::Refused(format!("{url} answered {}; {fix}", attempt.detail)));
         }
         Err(Error::Refused(format!(
             "{url} answered {}; check the target's `model` and `extra_body`, or try `api: completions`",

@@ -3,7 +3,7 @@
 
 use std::{fs, path::Path, time::Duration};
 
-use infercanary_model::{outcome::Reason, reply::Reply};
+use infercanary_model::{Reason, Reply, config::Api};
 use infercanary_probe::stream::Stream;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use serde_json::{Value, json};
@@ -42,7 +42,7 @@ fn end(total: u32) -> String {
 }
 
 fn read<B: AsRef<[u8]>>(reads: impl IntoIterator<Item = (u64, B)>) -> Result<Reply, Reason> {
-    let mut stream = Stream::new(16);
+    let mut stream = Stream::new(Api::Chat, 16);
     reads.into_iter().for_each(|(millis, bytes)| stream.feed(Duration::from_millis(millis), bytes.as_ref()));
     stream.finish(777).map_err(|failure| failure.reason)
 }

@@ -10,12 +10,7 @@ pub enum Error {
     Setting(String),
     /// The profile file is unreadable or wrong.
     #[error("profile {}: {problem}", path.display())]
-    File {
-        /// The file.
-        path: PathBuf,
-        /// What is wrong with it.
-        problem: String,
-    },
+    File { path: PathBuf, problem: String },
     /// The address is taken, or is not this machine's.
     #[error("cannot listen on {0}: {1}; choose another address with --listen")]
     Listen(SocketAddr, io::Error),

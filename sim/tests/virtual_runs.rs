@@ -3,15 +3,13 @@
 
 use std::time::Duration;
 
+use infercanary_exporter::HoldBack;
 use infercanary_model::{
+    Figure, Metric, Pattern, Summary,
     builtin::{self, Size},
     config::{Config, Target},
-    figure::Figure,
-    holdback::HoldBack,
-    pattern::Pattern,
     run::{self, Run},
     schedule, series,
-    summary::Summary,
 };
 use infercanary_sim::{Player, Profile};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
@@ -35,14 +33,14 @@ fn a_stall_of_two_seconds_in_fifty_shows_in_the_tail() {
         player("sim-stall: 2s").run(&pattern, 0).summary
     };
     let uncapped = stalled(1000);
-    let ttft = uncapped.shapes["s"].ttft;
+    let ttft = uncapped.shapes["s"][Metric::Ttft];
     assert!(ttft.p50 < Some(0.02) && (1.4..1.6).contains(&ttft.p99.unwrap()), "{ttft:?}");
     assert_eq!(uncapped.delivery, Some(1.0));
 
     let capped = stalled(5);
     assert!((140..=160).contains(&capped.outcomes.dropped), "{:?}", capped.outcomes);
-    assert_eq!(capped.shapes["s"].ttft.p99, Some(capped.timeout));
-    assert!(capped.shapes["s"].served_ttft.p99 < Some(2.0));
+    assert_eq!(capped.shapes["s"][Metric::Ttft].p99, Some(capped.timeout));
+    assert!(capped.shapes["s"][Metric::ServedTtft].p99 < Some(2.0));
 }
 
 #[test]
@@ -52,9 +50,12 @@ fn a_request_that_is_due_at_the_cap_is_dropped_not_queued() {
         player("sim-step-ms: 500\nsim-request-ms: 0\nsim-prompt-token-ms: 0").run(&pattern, 0).summary;
     assert_eq!((summary.offered, summary.outcomes.ok, summary.outcomes.dropped), (2, 1, 1));
     let shape = &summary.shapes["s"];
-    assert_eq!((shape.ttft.count, shape.ttft.p99, shape.served_ttft.count), (2, Some(120.0), 1));
-    assert!((shape.served_ttft.p99.unwrap() - 0.5).abs() < 0.001);
-    assert_eq!((shape.tpot.count, shape.tpot.p50, shape.gap.count), (0, None, 0));
+    assert_eq!(
+        (shape[Metric::Ttft].count, shape[Metric::Ttft].p99, shape[Metric::ServedTtft].count),
+        (2, Some(120.0), 1)
+    );
+    assert!((shape[Metric::ServedTtft].p99.unwrap() - 0.5).abs() < 0.001);
+    assert_eq!((shape[Metric::Tpot].count, shape[Metric::Tpot].p50, shape[Metric::Gap].count), (0, None, 0));
 }
 
 #[test]
@@ -90,7 +91,7 @@ fn any_run_adds_up_and_survives_a_file_and_the_gauges() {
         let Summary { offered, outcomes, errors, shapes, .. } = &run.summary;
         assert_eq!(*offered, outcomes.ok + outcomes.dropped + outcomes.timeout + outcomes.error);
         assert_eq!(*offered, schedule::Schedule::new(&pattern, seed).count() as u64);
-        assert_eq!(*offered, shapes.values().map(|shape| shape.ttft.count).sum::<u64>());
+        assert_eq!(*offered, shapes.values().map(|shape| shape[Metric::Ttft].count).sum::<u64>());
         assert_eq!(outcomes.error, errors.values().sum::<u64>());
 
         assert_eq!(run::from_lines::<Run>(&run::to_line(&run)).unwrap().runs, std::slice::from_ref(&run));
@@ -106,19 +107,23 @@ fn shared_hour(limit: u32, load: f64, seed: u64, canary: bool) -> ([f64; 2], Vec
     let mut player = player(&format!("max-num-seqs: {limit}\nsim-seed: {seed}"));
     // A full batch takes 128 steps and its own prefill.
     let batch = f64::from(limit);
-    player.users.set_rate(load * batch / (0.128 * (6.9 + 0.34 * batch) + batch * 0.512 * 0.022));
+    player.world.users.set_rate(load * batch / (0.128 * (6.9 + 0.34 * batch) + batch * 0.512 * 0.022));
     let target = Target::new("t", "http://127.0.0.1".parse().unwrap());
-    player.hold_back = Some(HoldBack::new(target.busy_at));
+    player.driver.admission = Some(Box::new(HoldBack::new(target.busy_at)));
     player.wait(Duration::from_secs(60));
     let mut runs = Vec::new();
     for round in 0..6 {
-        let next_round = player.now() + target.interval();
+        let next_round = player.world.now + target.interval();
         for pattern in builtin::all(Size::Gentle).iter().filter(|_| canary) {
             runs.push(player.run(pattern, schedule::seed_of_round(seed * 6 + round)).summary);
         }
-        player.wait(next_round.saturating_sub(player.now()));
+        player.wait(next_round.saturating_sub(player.world.now));
     }
-    ([&player.users.ttft, &player.users.e2e].map(|times| times.quantile(0.99, 0, 0.0).unwrap()), runs)
+    (
+        [&player.world.users.ttft, &player.world.users.e2e]
+            .map(|times| times.quantile(0.99, 0, 0.0).unwrap()),
+        runs,
+    )
 }
 
 #[test]

@@ -3,10 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use infercanary_gate::{
-    forge::{NotAccepted, Subject},
-    render,
-};
+use infercanary_gate::forge::{NotAccepted, Subject};
+use infercanary_model::text::for_a_log;
 
 use crate::{
     destination::{Destination, GitHubArgs},
@@ -31,7 +29,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     };
     match check.accept(pull, commit.as_ref()).await {
         Ok(acceptance) => {
-            process::print(render::for_a_log(&acceptance.headline()).trim_end())?;
+            process::print(for_a_log(&acceptance.headline()).trim_end())?;
             Ok(ExitCode::SUCCESS)
         }
         Err(NotAccepted::Forge(error)) => Err(error.into()),

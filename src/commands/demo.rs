@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use infercanary_gate::render;
 use infercanary_model::config::{Config, Target};
+use infercanary_report::verdict::brief;
 use infercanary_sim::Profile;
 
-use super::compare::{Comparison, Contender, Deploy};
+use super::compare::testbed::{self, Deploy, Side};
 use crate::{conclusion, process, selection};
 
 const FAST_SERVER: &str =
@@ -25,20 +25,17 @@ pub async fn run(args: Args) -> Result<()> {
         "A pull request lowers max-num-seqs from 256 to 2 on a simulated server. Is that a regression?"
     ));
     let config = Config::from_yaml(include_str!("demo.yaml"))?;
-    let contender = |name: &str, sequences: u32| {
+    let side = |name: &str, sequences: u32| {
         let setting = format!("max-num-seqs: {sequences}");
         let mut target = Target::new(name, "http://127.0.0.1".parse().map_err(|cause| anyhow!("{cause}"))?);
         (target.dedicated, target.revision) = (true, Some(setting.clone()));
         let profile = Profile::from_yaml(&format!("{FAST_SERVER}\n{setting}"))?;
-        anyhow::Ok(Contender::new(
-            name,
-            selection::probe(&config, &target)?,
-            Deploy::Simulated(Box::new(profile)),
-        ))
+        let (probe, deploy) = (selection::probe(&config, &target)?, Deploy::Simulated(Box::new(profile)));
+        anyhow::Ok(Side { label: name.into(), probe, deploy })
     };
-    let sides = [contender("main", 256)?, contender("pull request", 2)?];
-    let judged = Comparison { config: &config, sides, history: Vec::new(), out: None }.decide().await?;
-    process::print(render::brief(&judged.verdict))?;
+    let sides = [side("main", 256)?, side("pull request", 2)?];
+    let judged = testbed::compare(&config, sides, Default::default(), None).await?;
+    process::print(brief(&judged.verdict))?;
     if let Err(error) = conclusion::write_report(&args.report, &judged.runs, Some(&judged.verdict)) {
         tracing::warn!("{error:#}");
     }

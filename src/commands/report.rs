@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use infercanary_probe::files;
+use infercanary_io::files;
 
 use crate::conclusion;
 

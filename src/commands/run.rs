@@ -4,19 +4,21 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::ArgGroup;
-use infercanary_gate::{explain, matrix, render};
+use infercanary_io::files::RunFile;
+use infercanary_judge::explain;
 use infercanary_model::{
+    Pattern, Summary,
     config::Config,
-    pattern::Pattern,
-    run::{Run, to_line},
+    run::to_line,
     schedule::{SEEDS, seed_of_round},
-    summary::Summary,
+    text::for_a_log,
 };
-use infercanary_probe::{Probe, files::RunFile};
+use infercanary_probe::Probe;
+use infercanary_report::{explanation::Worded, matrix, wrap};
 
 use crate::{
     conclusion::Format,
-    measure, process,
+    process,
     progress::Progress,
     selection::{self, Traffic},
 };
@@ -55,7 +57,7 @@ pub async fn run(args: Args) -> Result<()> {
     let mut plans = Vec::new();
     for target in &config.targets {
         let (mut probe, patterns) = (selection::probe(&config, target)?, config.patterns_for(target));
-        measure::check(&mut probe, &patterns).await.with_context(|| format!("target `{}`", target.name))?;
+        probe.check(&patterns).await.with_context(|| format!("target `{}`", target.name))?;
         let first_round = args.seed.unwrap_or_else(|| next_round(&earlier, &probe, &patterns[0]));
         plans.push((probe, patterns, first_round));
     }
@@ -63,17 +65,17 @@ pub async fn run(args: Args) -> Result<()> {
     let (mut progress, mut shown) = (Progress::new(&all_patterns, args.rounds as usize), Shown(Vec::new()));
     for round in 0..args.rounds {
         for (probe, patterns, first_round) in &mut plans {
-            let title = format!("{}, round {} of {}", probe.target().name, round + 1, args.rounds);
+            let title = format!("{}, round {} of {}", probe.driver.target.name, round + 1, args.rounds);
             let seed = seed_of_round(*first_round + u64::from(round));
-            let finished = |run: Run| {
+            for pattern in patterns {
+                let run = progress.run(&title, probe, pattern, seed).await?;
                 let saved = out.iter_mut().try_for_each(|out| out.append(&run));
                 match args.format {
                     Format::Json => process::print(to_line(&run.summary))?,
                     Format::Text => shown.0.push(run.summary),
                 }
-                Ok(saved?)
-            };
-            measure::round(probe, patterns, seed, (&mut progress, &title), finished).await?;
+                saved?;
+            }
         }
     }
     Ok(())
@@ -94,12 +96,12 @@ impl Drop for Shown {
 
 /// The matrix, and for each pattern that went badly, why its latest such run did.
 fn print(runs: &[Summary]) -> Result<()> {
-    let explained = runs.iter().filter_map(|run| Some(((&run.target, &run.pattern), explain::run(run)?)));
-    let cause = |((target, pattern), why)| {
-        format!("\n{}", matrix::wrap(&format!("{target}, {pattern}: {why}"), "  "))
-    };
+    let explained =
+        runs.iter().filter_map(|run| Some(((&run.target, &run.pattern), Worded::from(&explain::run(run)?))));
+    let cause =
+        |((target, pattern), why)| format!("\n{}", wrap(&format!("{target}, {pattern}: {why}"), "  "));
     let causes: String = explained.collect::<BTreeMap<_, _>>().into_iter().map(cause).collect();
-    process::print(render::for_a_log(&(matrix::text(&runs.iter().collect::<Vec<_>>()) + &causes)).trim_end())
+    process::print(for_a_log(&(matrix::text(&runs.iter().collect::<Vec<_>>()) + &causes)).trim_end())
 }
 
 impl Args {
@@ -120,10 +122,10 @@ impl Args {
 
 /// Seeds go on where the file's runs stopped, so that two files of as many rounds pair up however they were made.
 fn next_round(earlier: &[Summary], probe: &Probe, pattern: &Pattern) -> u64 {
-    let workload = probe.target().workload(pattern);
+    let workload = probe.driver.target.workload(pattern);
     let is_alike = |run: &&Summary| {
-        run.target == probe.target().name
-            && run.identity.revision == probe.revision()
+        run.target == probe.driver.target.name
+            && run.identity.revision == probe.driver.revision()
             && run.workload == workload
     };
     earlier.iter().rfind(is_alike).map_or(0, |run| u64::from(run.seed) + 1)

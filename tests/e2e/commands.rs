@@ -1,6 +1,6 @@
 //! `run`, `init`, stored files and bad input.
 
-use infercanary_model::{config::Config, run, summary::Summary};
+use infercanary_model::{Summary, config::Config, run};
 use serde_json::Value;
 
 use crate::support::{
@@ -107,7 +107,7 @@ async fn a_run_file_of_format_1_opens_whole() {
         for (shape, histograms) in &detail.histograms {
             assert!(
                 histograms.iter().all(|(metric, all)| all.open().unwrap().quantiles(0, *timeout)
-                    == shapes[shape].metric(*metric))
+                    == shapes[shape][*metric])
             );
         }
     }

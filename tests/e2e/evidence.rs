@@ -10,8 +10,7 @@ use std::{
 };
 
 use axum::{Router, http::StatusCode, routing::get};
-
-use infercanary_model::figure::{Figure, Figures};
+use infercanary_model::{Figure, Figures};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::support::{

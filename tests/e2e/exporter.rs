@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use infercanary_model::summary::Invalid;
+use infercanary_model::{Invalid, Metric};
 use infercanary_sim::{Profile, Server};
 use rustix::process::Signal;
 use tokio::sync::watch;
@@ -229,7 +229,7 @@ async fn a_pause_makes_its_run_invalid_and_stays_out_of_the_live_series() {
     signal(&exporter.process, Signal::CONT);
     let run = exporter.runs(1).await.remove(0);
     assert_eq!((run.valid, run.invalid_reason, run.offered), (false, Some(Invalid::ClientLate), 40));
-    assert!(run.shapes["s"].ttft.p99 > Some(2.5));
+    assert!(run.shapes["s"][Metric::Ttft].p99 > Some(2.5));
     assert_eq!(exporter.sum("runs_total", &["client_late"]).await, Some(1.0));
     let served = [r#"served="true""#, r#"le="+Inf""#];
     let timed = exporter.sum("ttft_seconds_bucket", &served).await.unwrap();

@@ -1,9 +1,7 @@
 //! Accepting a trade-off, against a fake GitHub.
 
-use infercanary_gate::{
-    forge::{Acceptance, NotAccepted, Subject},
-    verdict::Decision,
-};
+use infercanary_gate::forge::{Acceptance, NotAccepted, Subject};
+use infercanary_judge::Decision;
 
 use crate::{
     github_comment::{NEWER, UPDATE, check, fault, post, publish},

@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use infercanary_gate::{
-    forge::{self, Commented, Post, Published, StatusCheck, Subject},
-    verdict::Decision,
-};
+use infercanary_gate::forge::{self, Commented, Post, Published, StatusCheck, Subject};
+use infercanary_judge::Decision;
 
 use crate::support::github::{ACTIONS, Fault, GitHub, HEAD, PULL, REPOSITORY, TOKEN};
 

@@ -100,7 +100,7 @@ async fn a_write_that_fails_hangs_or_is_limited_ends_as_one_comment() {
 
 #[tokio::test]
 async fn nothing_is_accepted_while_github_cannot_say_who_may_accept() {
-    let github = judged(infercanary_gate::verdict::Decision::Regression).await;
+    let github = judged(infercanary_judge::Decision::Regression).await;
     github.forge().comment("maintainer", REASON);
     github.forge().faults.push(fault("repos/get-collaborator-permission-level", 503, ALWAYS));
     let job = job(&github);

@@ -1,6 +1,6 @@
 //! Text from configs, servers and pull requests, on its way through the binary to a job and a comment.
 
-use infercanary_gate::verdict::Decision;
+use infercanary_judge::Decision;
 use serde_json::{Value, json};
 
 use crate::{

@@ -1,5 +1,7 @@
 //! The exporter against a real model server.
 
+use infercanary_model::Metric;
+
 use crate::support::{
     process::{Process, free_address, installed, tool},
     programs::{Desk, Exporter, PATIENT, get, run_once, sum},
@@ -48,12 +50,12 @@ async fn four_patterns_run_on_llama_cpp_and_our_token_counts_are_its_own() {
                 "small" => (48, 6),
                 _ => (160, 12),
             };
-            let served = shape.served_ttft.count;
+            let served = shape[Metric::ServedTtft].count;
             assert!(
                 served > 0 && shape.prompt_tokens.abs_diff(prompt * served) <= 4 * served,
                 "{name}: {shape:?}"
             );
-            assert_eq!((shape.output_tokens, shape.tpot.count), (output * served, served));
+            assert_eq!((shape.output_tokens, shape[Metric::Tpot].count), (output * served, served));
         }
     }
     let (ours, theirs) = (exporter.get("/metrics").await, get(&format!("{url}/metrics")).await);

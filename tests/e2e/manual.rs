@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use infercanary_model::{config::Config, figure::Figure, gpu::Field, series::Gauge};
+use infercanary_model::{Figure, config::Config, gpu::Field, series::Gauge};
 
 use crate::support::programs::{Exporter, PATIENT, pattern, simulator};
 

@@ -8,8 +8,8 @@ use axum::{
     http::{HeaderMap, StatusCode},
     routing::get,
 };
-use infercanary_gate::prometheus::{Error, Store};
-use infercanary_model::{config::Config, summary::Summary};
+use infercanary_gate::{Error, prometheus::Store};
+use infercanary_model::{Summary, config::Config};
 use serde_json::{Value, json};
 
 use crate::{

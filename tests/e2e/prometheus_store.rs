@@ -6,10 +6,11 @@ use std::{
 };
 
 use infercanary_gate::{
-    judge::REVISION_ROUNDS,
-    prometheus::{Error, HISTORY_ROUNDS, Store},
+    Error, ErrorKind,
+    prometheus::{HISTORY_ROUNDS, Store},
 };
-use infercanary_model::{config, figure::Figure, series::to_samples, summary::Summary};
+use infercanary_judge::REVISION_ROUNDS;
+use infercanary_model::{Figure, Summary, config, series::to_samples};
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -91,7 +92,7 @@ async fn runs_survive(flavour: Flavour) {
 
     for (target, revision) in [(target, Some("v3")), ("m.*", None), ("main\"}", None)] {
         let error = polling.runs(target, revision, DAY).await.unwrap_err();
-        assert!(matches!(error, Error::Empty { .. }), "{error}");
+        assert!(matches!(error, Error { kind: ErrorKind::Empty, .. }), "{error}");
     }
 }
 
@@ -124,7 +125,7 @@ async fn a_run_with_absent_or_nan_figures_is_missing_data_until_a_scrape_holds_a
             _ => Some(line),
         });
         let error = wait_until("the run is seen", async || match store.runs(target, None, DAY).await {
-            Err(error @ Error::Incomplete { .. }) => Ok(error),
+            Err(error @ Error { kind: ErrorKind::Incomplete, .. }) => Ok(error),
             Ok(runs) if runs.len() == 4 => panic!("a run was made up"),
             other => Err(format!("{other:?}")),
         })

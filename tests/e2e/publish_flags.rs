@@ -90,7 +90,7 @@ async fn bad_flags_are_refused_before_anything_is_judged() {
 
 #[tokio::test]
 async fn the_action_fails_on_a_regression_until_it_is_accepted() {
-    let github = judged(infercanary_gate::verdict::Decision::Pass).await;
+    let github = judged(infercanary_judge::Decision::Pass).await;
     let job = job(&github, &pull_request());
     job.write(".infercanary/out/.keep", "");
     let inputs =

@@ -3,15 +3,13 @@
 use std::sync::{Arc, Mutex};
 
 use axum::{Router, http::Uri, response::Html, routing::get};
-use infercanary_gate::{
-    judge::{self, Case, Side},
-    report,
-};
+use infercanary_judge::{self as judge, Case, Side};
 use infercanary_model::{
     builtin::{self, Size},
     config::Config,
     run::Run,
 };
+use infercanary_report as report;
 use infercanary_sim::{Player, Profile};
 use serde::Deserialize;
 

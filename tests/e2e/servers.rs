@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use infercanary_model::Metric;
 use rustls::{
     RootCertStore, ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
@@ -110,9 +111,9 @@ async fn one_seed_gives_the_same_lengths_and_only_the_cache_hits_that_were_asked
         let (new, shared) = (&run.shapes["new"], &run.shapes["shared"]);
         assert_eq!(
             (new.cached_tokens, new.short_replies, shared.short_replies),
-            (Some(0), new.ttft.count, 0)
+            (Some(0), new[Metric::Ttft].count, 0)
         );
-        assert_eq!(shared.repeated_tokens, 320 * (shared.ttft.count - 1));
+        assert_eq!(shared.repeated_tokens, 320 * (shared[Metric::Ttft].count - 1));
         assert!(
             (shared.repeated_tokens / 2..=shared.repeated_tokens).contains(&shared.cached_tokens.unwrap()),
             "{shared:?}"

@@ -1,7 +1,7 @@
 //! TLS and passwords on the exporter's own port.
 
+use infercanary_io::http;
 use infercanary_model::config::Http;
-use infercanary_probe::http;
 use serde_json::json;
 use tokio::net::TcpStream;
 

@@ -3,7 +3,7 @@
 use std::{fs::File, net::SocketAddr, time::Duration};
 
 use infercanary_gate::prometheus::Store;
-use infercanary_model::cell::{Metric, Percentile};
+use infercanary_model::{Metric, Percentile};
 
 use crate::support::{
     github::{GitHub, HEAD, PULL, REPOSITORY, TOKEN},
@@ -116,7 +116,7 @@ async fn runs_come_back_exactly_and_live_quantiles_are_within_a_bucket() {
             assert_eq!(result.len(), usize::from(native_histograms), "{query}");
             for found in result {
                 let live: f64 = found["value"][1].as_str().unwrap().parse().unwrap();
-                let truth = own.shapes["s"].metric(metric).get(percentile).unwrap();
+                let truth = own.shapes["s"][metric].get(percentile).unwrap();
                 // One bucket of schema 5, and the three digits or the microsecond of the run's own histogram.
                 let allowed = truth * (2_f64.powf(1.0 / 32.0) * 1.001 - 1.0) + 1e-5;
                 assert!((live - truth).abs() <= allowed, "{query} is {live}, not {truth}");

@@ -14,16 +14,14 @@ use prometheus_client::{
 };
 
 use self::families::{About, Families};
-use crate::board::Board;
+use crate::state::ExporterState;
 
 const PROTOBUF: &str =
     "application/vnd.google.protobuf; proto=io.prometheus.client.MetricFamily; encoding=delimited";
 const TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// Everything at one moment.
 pub(crate) struct Scrape {
-    pub board: Board,
-    /// This machine's GPUs.
+    pub state: ExporterState,
     pub gpus: Vec<GpuSample>,
 }
 
@@ -60,8 +58,8 @@ fn prefers_protobuf(accept: &str) -> bool {
 impl Collector for Scrape {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
         // One copy of each status, so that a run's gauges are all from the same run.
-        let statuses: Vec<_> = self.board.targets.values().map(|entry| (entry, entry.status())).collect();
-        let shard = self.board.shard.index.to_string();
+        let statuses: Vec<_> = self.state.targets.values().map(|entry| (entry, entry.status())).collect();
+        let shard = self.state.shard.index.to_string();
         let mut families = Families::default();
         let version = vec![("version", env!("CARGO_PKG_VERSION"))];
         families.number(About::new("build_info", "The exporter's version."), version, 1.0);
@@ -69,12 +67,12 @@ impl Collector for Scrape {
             "config_last_reload_successful",
             "Whether the last attempt to load the config succeeded.",
         );
-        families.flag(about, Vec::new(), !self.board.reload_failed);
+        families.flag(about, Vec::new(), !self.state.reload_failed);
         let about =
             About::new("config_last_reload_success_timestamp_seconds", "When the config was last loaded.");
-        families.number(about, Vec::new(), self.board.loaded);
+        families.number(about, Vec::new(), self.state.loaded);
         let about = About::new("shards", "How many replicas split the targets.");
-        let count = (!self.board.gpu_only).then_some(f64::from(self.board.shard.count));
+        let count = (!self.state.gpu_only).then_some(f64::from(self.state.shard.count));
         families.number(about, vec![("shard", &shard)], count);
         target::add_gpus(&mut families, "gpu_", &[], &self.gpus);
         for (entry, status) in &statuses {

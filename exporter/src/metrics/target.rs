@@ -1,9 +1,10 @@
 //! The series of a target as a whole, of its server and of GPUs.
 
 use infercanary_model::gpu::{GpuSample, THROTTLE_REASONS};
+use strum::VariantArray;
 
 use super::families::{About, Families, truth, with};
-use crate::board::{Activity, Entry, Status};
+use crate::state::{Activity, Entry, Status};
 
 pub(super) fn add<'a>(families: &mut Families<'a>, entry: &'a Entry, status: &'a Status) {
     let target = &entry.plan.target;
@@ -18,21 +19,17 @@ pub(super) fn add<'a>(families: &mut Families<'a>, entry: &'a Entry, status: &'a
         ("sleeps", truth(target.sleeps.is_some())),
     ];
     number("target_info", "What kind of target this is.", &kind, Some(1.0));
-    number(
-        "target_up",
-        "Whether the target answered, and its last run served a request.",
-        &[],
-        status.up.and_then(one_if),
-    );
+    let help = "Whether the target answered, and its last run served a request.";
+    number("target_up", help, &[], status.up.and_then(one_if));
     let help =
         "The least time between the starts of rounds, given the patterns, the interval and the budget.";
     number("target_round_period_seconds", help, &[], Some(entry.plan.period().as_secs_f64()));
-    for activity in Activity::ALL {
-        let labels = [("activity", activity.name())];
+    for &activity in Activity::VARIANTS {
+        let help = "What the exporter is doing with the target.";
         number(
             "target_activity",
-            "What the exporter is doing with the target.",
-            &labels,
+            help,
+            &[("activity", activity.into())],
             one_if(activity == status.activity),
         );
     }
@@ -56,12 +53,8 @@ pub(super) fn add<'a>(families: &mut Families<'a>, entry: &'a Entry, status: &'a
         number("server_running", "Requests that the server is running.", &replica, sample.running);
         number("server_waiting", "Requests in the server's queue.", &replica, sample.waiting);
         number("server_kv_usage_ratio", "Share of the server's KV cache in use.", &replica, sample.kv_usage);
-        number(
-            "server_preemptions_total",
-            "Requests that the server has preempted.",
-            &replica,
-            sample.preemptions,
-        );
+        let help = "Requests that the server has preempted.";
+        number("server_preemptions_total", help, &replica, sample.preemptions);
     }
     add_gpus(families, "target_gpu_", &labels, &status.gpus);
 }
@@ -75,25 +68,15 @@ pub(super) fn add_gpus<'a>(
     for device in devices {
         let labels =
             with(labels, &[("gpu", &device.index), ("uuid", &device.uuid), ("gpu_model", &device.name)]);
-        families.flag(
-            About::prefixed(prefix, "up", "Whether the device answers."),
-            labels.clone(),
-            !device.lost,
-        );
+        let about = |name, help| About::prefixed(prefix, name, help);
+        families.flag(about("up", "Whether the device answers."), labels.clone(), !device.lost);
         for (field, value) in &device.fields {
-            families.number(About::prefixed(prefix, field.name(), field.help()), labels.clone(), *value);
+            families.number(about(field.name(), field.help()), labels.clone(), *value);
         }
         for (bit, reason) in THROTTLE_REASONS {
-            let about = About::prefixed(
-                prefix,
-                "throttled",
-                "Whether the device's clocks are lowered for this reason.",
-            );
-            families.flag(
-                about,
-                with(&labels, &[("reason", reason)]),
-                device.throttle_reasons.map(|bits| bits & bit != 0),
-            );
+            let about = about("throttled", "Whether the device's clocks are lowered for this reason.");
+            let throttled = device.throttle_reasons.map(|bits| bits & bit != 0);
+            families.flag(about, with(&labels, &[("reason", reason)]), throttled);
         }
     }
 }

@@ -6,8 +6,8 @@ use infercanary_model::series;
 
 use super::families::{About, Families, truth, with};
 use crate::{
-    board::Status,
     live::{LivePattern, LiveShape},
+    state::Status,
 };
 
 pub(super) fn add<'a>(
@@ -20,33 +20,17 @@ pub(super) fn add<'a>(
     let mut number = |name, help, more: &[(&'a str, &'a str)], value: u64| {
         families.number(About::new(name, help), with(&labels, more), value as f64);
     };
-    let running = status.running.as_ref() == Some(&live.name);
+    let (running, fits) =
+        (status.running.as_ref() == Some(&live.name), !status.unfit.contains_key(&live.name));
     number("pattern_running", "Whether this pattern is running now.", &[], running.into());
-    let fits = !status.unfit.contains_key(&live.name);
-    number(
-        "pattern_fits",
-        "Whether this pattern fits the model's context. If not, it is left out.",
-        &[],
-        fits.into(),
-    );
-    number(
-        "in_flight",
-        "Requests in flight, as the client counts them.",
-        &[],
-        live.in_flight.load(Ordering::Relaxed).into(),
-    );
-    number(
-        "resends_total",
-        "Requests sent again because an idle connection had closed.",
-        &[],
-        live.resends.get(),
-    );
-    number(
-        "held_back_requests_total",
-        "Due requests that were kept from a busy server.",
-        &[],
-        live.held_back.get(),
-    );
+    let help = "Whether this pattern fits the model's context. If not, it is left out.";
+    number("pattern_fits", help, &[], fits.into());
+    let in_flight = live.in_flight.load(Ordering::Relaxed).into();
+    number("in_flight", "Requests in flight, as the client counts them.", &[], in_flight);
+    let help = "Requests sent again because an idle connection had closed.";
+    number("resends_total", help, &[], live.resends.get());
+    let help = "Due requests that were kept from a busy server.";
+    number("held_back_requests_total", help, &[], live.held_back.get());
     let help = "Offered requests that the client itself delayed or broke. They enter no outcome or latency.";
     number("distorted_requests_total", help, &[], live.distorted.get());
     for (reason, errors) in &live.errors.0 {
@@ -90,35 +74,12 @@ fn add_shape<'a>(families: &mut Families<'a>, labels: &[(&'a str, &'a str)], sha
         let about = About::new("objective_ratio", "The share of requests that must meet an objective.");
         families.number(about, labels, live.objective.share());
     }
-    for (name, help, histograms) in [
-        (
-            "ttft_seconds",
-            "From the intended send to the first output. Unserved requests enter at the timeout.",
-            &shape.ttft,
-        ),
-        (
-            "e2e_seconds",
-            "From the intended send to the last token. Unserved requests enter at the timeout.",
-            &shape.e2e,
-        ),
-    ] {
-        for (served, histogram) in [false, true].into_iter().zip(histograms) {
-            families.histogram(About::new(name, help), with(labels, &[("served", truth(served))]), histogram);
-        }
-    }
-    for (name, help, histogram) in [
-        (
-            "tpot_seconds",
-            "Time per output token after the first chunk, once per served request.",
-            &shape.tpot,
-        ),
-        ("gap_seconds", "Each interval between token chunks of served requests.", &shape.gap),
-        (
-            "longest_gap_seconds",
-            "The longest interval between token chunks of each served request.",
-            &shape.longest_gap,
-        ),
-    ] {
-        families.histogram(About::new(name, help), labels.to_vec(), histogram);
+    for (metric, served, histogram) in &shape.histograms {
+        let served = metric.counts_unserved().then_some(("served", truth(*served)));
+        families.histogram(
+            About::prefixed(metric.name(), "_seconds", metric.help()),
+            with(labels, served.as_slice()),
+            histogram,
+        );
     }
 }

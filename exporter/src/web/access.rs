@@ -14,9 +14,9 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use base64::{Engine, prelude::BASE64_STANDARD};
+use headers::{Authorization, HeaderMapExt, authorization::Basic};
+use infercanary_io::{files, tls};
 use infercanary_model::{config, limits, text};
-use infercanary_probe::{files, tls};
 use rustls::{
     ServerConfig,
     server::{ClientHello, ResolvesServerCert},
@@ -131,10 +131,7 @@ impl ResolvesServerCert for Access {
 }
 
 fn credentials(headers: &HeaderMap) -> Option<(String, String)> {
-    let (scheme, encoded) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    let pair = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
-    let (name, password) = pair.split_once(':').filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
-    Some((name.into(), password.into()))
+    headers.typed_get().map(|basic: Authorization<Basic>| (basic.username().into(), basic.password().into()))
 }
 
 /// One at a time, so that wrong passwords cannot take the cores that traffic needs.
@@ -162,6 +159,8 @@ pub(super) async fn guard(State(access): State<Arc<Access>>, request: Request, n
 
 #[cfg(test)]
 mod tests {
+    use base64::{Engine, prelude::BASE64_STANDARD};
+
     use super::*;
 
     #[test]

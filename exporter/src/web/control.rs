@@ -7,17 +7,17 @@ use axum::{
     extract::{Path, State},
     http::{HeaderMap, StatusCode, header},
 };
+use infercanary_io::{http, unix_seconds};
 use infercanary_model::{
+    Summary,
     lease::{Lease, Progress},
-    summary::Summary,
     text,
 };
-use infercanary_probe::{http, unix_seconds};
 use subtle::ConstantTimeEq;
 use tokio::time::Instant;
 
 use super::App;
-use crate::{board::Entry, leases::Taken, lock};
+use crate::{leases::Taken, lock, state::Entry};
 
 const MOST_ROUNDS: usize = 1_000;
 const MOST_REVISION_CHARS: usize = 128;
@@ -46,7 +46,7 @@ pub(super) async fn claim(
         target.clone().for_pull_request(number).map_err(bad)?;
     }
     let progress = entry
-        .desk
+        .lease_slot
         .claim(lease, Instant::now())
         .map_err(|Taken| (StatusCode::CONFLICT, "another gate holds the target".into()))?;
     Ok(Json(Progress {
@@ -62,7 +62,7 @@ pub(super) async fn release(
     body: String,
 ) -> Result<(), Refusal> {
     let (entry, lease) = admit(&app, &name, &headers, &body)?;
-    if entry.desk.release(&lease.holder) && lease.did_not_start {
+    if entry.lease_slot.release(&lease.holder) && lease.did_not_start {
         let (plan, revision) = (&entry.plan, text::one_line(&lease.revision, MOST_REVISION_CHARS));
         entry.publish(Summary::failed_start(&plan.target, &plan.patterns[0], &revision, 0, unix_seconds()));
     }
@@ -71,8 +71,8 @@ pub(super) async fn release(
 
 fn admit(app: &App, name: &str, headers: &HeaderMap, body: &str) -> Result<(Arc<Entry>, Lease), Refusal> {
     let (token, entry) = {
-        let board = lock(&app.board);
-        (board.control_token.clone(), board.targets.get(name).cloned())
+        let state = lock(&app.state);
+        (state.control_token.clone(), state.targets.get(name).cloned())
     };
     let off = || {
         (

@@ -1,21 +1,21 @@
 //! The page at `/`: each target and its latest runs.
 
 use axum::{extract::State, http::StatusCode, response::Html};
-use infercanary_model::{pattern::Kind, summary::Summary, text};
+use infercanary_model::{Kind, Metric, Summary, text};
 use minijinja::{Environment, value::Serde};
 use serde_json::{Value, json};
 
 use super::{App, RUNS_PATH};
-use crate::{board::Entry, lock};
+use crate::{lock, state::Entry};
 
 pub(super) async fn page(State(app): State<App>) -> Result<Html<String>, (StatusCode, String)> {
-    let board = lock(&app.board).clone();
+    let state = lock(&app.state).clone();
     let context = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "metrics": app.telemetry_path.trim_start_matches('/'),
         "runs": RUNS_PATH.trim_start_matches('/'),
-        "reload_failed": board.reload_failed,
-        "targets": board.targets.values().map(|entry| target(entry)).collect::<Vec<_>>(),
+        "reload_failed": state.reload_failed,
+        "targets": state.targets.values().map(|entry| target(entry)).collect::<Vec<_>>(),
     });
     // The name's ending switches on HTML escaping.
     let page =
@@ -32,7 +32,7 @@ fn target(entry: &Entry) -> Value {
     json!({
         "name": entry.plan.target.name,
         "url": entry.plan.target.url.to_string(),
-        "activity": status.activity.name().replace('_', " "),
+        "activity": <&str>::from(status.activity).replace('_', " "),
         "problem": status.problem,
         "patterns": entry.plan.patterns.iter().map(|known| pattern(&known.name)).collect::<Vec<_>>(),
     })
@@ -44,7 +44,13 @@ fn run(summary: &Summary, age: u64) -> Value {
         value => value.map_or("-".into(), text::seconds),
     };
     let shapes = summary.shapes.iter().map(|(name, shape)| {
-        let figures = [shape.ttft.p50, shape.ttft.p95, shape.ttft.p99, shape.e2e.p95, shape.tpot.p50];
+        let figures = [
+            shape[Metric::Ttft].p50,
+            shape[Metric::Ttft].p95,
+            shape[Metric::Ttft].p99,
+            shape[Metric::E2e].p95,
+            shape[Metric::Tpot].p50,
+        ];
         json!({"name": name, "figures": figures.map(latency)})
     });
     let notes = [

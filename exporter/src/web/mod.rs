@@ -25,13 +25,13 @@ use tls_listener::TlsListener;
 use tokio::sync::{mpsc, oneshot};
 
 pub use self::access::Access;
-use crate::{Command, Error, Options, board::Shared, lock, metrics::Scrape, shard};
+use crate::{Command, Error, Options, lock, metrics::Scrape, shard, state::Shared};
 
 const RUNS_PATH: &str = "/api/v1/runs";
 
 #[derive(Clone)]
 struct App {
-    board: Shared,
+    state: Shared,
     commands: mpsc::Sender<Command>,
     telemetry_path: String,
 }
@@ -77,7 +77,7 @@ impl Server {
     }
 
     /// Serves until the exporter is dropped.
-    pub(crate) fn spawn(self, board: Shared, commands: mpsc::Sender<Command>) -> Result<(), Error> {
+    pub(crate) fn spawn(self, state: Shared, commands: mpsc::Sender<Command>) -> Result<(), Error> {
         let mut guarded = Router::new()
             .route("/", get(landing::page))
             .route(&self.telemetry_path, get(metrics))
@@ -92,7 +92,7 @@ impl Server {
             .route("/-/ready", get(async || "Ready.\n"))
             .route(shard::PATH, get(own_shard))
             .route(&format!("{}/{{target}}", lease::PATH), put(control::claim).delete(control::release))
-            .with_state(App { board, commands: commands.clone(), telemetry_path: self.telemetry_path });
+            .with_state(App { state, commands: commands.clone(), telemetry_path: self.telemetry_path });
         let start = || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             let listener = {
@@ -120,11 +120,11 @@ impl Server {
 
 async fn metrics(State(app): State<App>, headers: HeaderMap) -> Response {
     let gpus = local_gpus().await;
-    let (began, board) = (Instant::now(), lock(&app.board).clone());
+    let (began, state) = (Instant::now(), lock(&app.state).clone());
     let accept = headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok()).unwrap_or_default();
-    let answer = Scrape { board, gpus }.answer(accept);
+    let answer = Scrape { state, gpus }.answer(accept);
     if headers.contains_key("x-prometheus-scrape-timeout-seconds") {
-        lock(&app.board).scraped = Some(began);
+        lock(&app.state).scraped = Some(began);
     }
     match answer {
         Some((content_type, body)) => ([(header::CONTENT_TYPE, content_type)], body).into_response(),
@@ -134,14 +134,14 @@ async fn metrics(State(app): State<App>, headers: HeaderMap) -> Response {
 
 /// The latest run of each target and pattern, as a run file.
 async fn runs(State(app): State<App>) -> impl IntoResponse {
-    let targets = lock(&app.board).targets.clone();
+    let targets = lock(&app.state).targets.clone();
     let runs = targets.values().flat_map(|entry| entry.status().last_runs.into_values());
     let lines: String = runs.map(|last| run::to_line(&last.summary) + "\n").collect();
     ([(header::CONTENT_TYPE, "application/jsonl")], lines)
 }
 
 async fn own_shard(State(app): State<App>) -> String {
-    let shard = lock(&app.board).shard;
+    let shard = lock(&app.state).shard;
     format!("{}/{}\n", shard.index, shard.count)
 }
 

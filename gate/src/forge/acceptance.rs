@@ -4,8 +4,9 @@ use infercanary_model::text::one_line;
 
 use super::{
     names::Commit,
-    seam::{Comment, Error, Forge, PullRequest, User},
+    seam::{Comment, Forge, PullRequest, User},
 };
+use crate::Error;
 
 const LABEL: &str = "infercanary-accept";
 const COMMAND: &str = "/infercanary accept";
@@ -15,7 +16,6 @@ const PLACEHOLDER: &str = "REASON";
 /// Who accepted a commit's verdict, and why.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Acceptance {
-    /// Their login.
     pub by: String,
     /// Their reason, as one line of plain text.
     pub reason: String,
@@ -33,12 +33,7 @@ impl Acceptance {
 pub enum NotAccepted {
     /// The label is missing, or a reason by someone with write access.
     #[error("{what} is missing. Someone with write access must {}", steps(commit))]
-    Step {
-        /// Which of the two is missing.
-        what: &'static str,
-        /// The pull request's head.
-        commit: Commit,
-    },
+    Step { what: &'static str, commit: Commit },
     /// No verdict blocks the commit.
     #[error("commit {0} has no regression or inconclusive verdict to accept")]
     Verdict(Commit),

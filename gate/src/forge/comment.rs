@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::{
     names::Commit,
-    seam::{Comment, Error, Forge, User},
+    seam::{Comment, Forge, User},
 };
-use crate::retry::retry;
+use crate::{Error, retry::retry};
 
 /// How many replaced commits a marker remembers.
 const REMEMBERED: usize = 20;

@@ -12,12 +12,9 @@ use url::Url;
 
 use super::{
     names::{Commit, Repository, is_name},
-    seam::{Comment, Error, Forge, NewStatus, PullRequest, Status, User},
+    seam::{Comment, Forge, NewStatus, PullRequest, Status, User},
 };
-use crate::{
-    http_response::HttpResponse,
-    retry::{TRIES, retry},
-};
+use crate::{Error, ErrorKind, http_response::HttpResponse, retry::retry};
 
 /// What GitHub asks for after a rate limit that names no time.
 const RATE_LIMIT_PAUSE: Duration = Duration::from_secs(60);
@@ -41,11 +38,11 @@ impl GitHub {
     pub fn new(api: Address, repository: Repository, token: &str, timeout: Duration) -> Result<Self, Error> {
         let token = token.trim().to_owned();
         if token.is_empty() || HeaderValue::from_str(&token).is_err() {
-            return Err(lasting(
+            return Err(Error::lasting(
                 "GITHUB_TOKEN is empty or is not one line of plain text; set it to a token for the repository",
             ));
         }
-        let client = infercanary_probe::http::client(&Http::default(), &api.url()).map_err(lasting)?;
+        let client = infercanary_io::http::client(&Http::default(), &api.url()).map_err(Error::lasting)?;
         let address = api.clone();
         // Octocrab's own client would follow redirects and retry a POST, which can duplicate a comment.
         let service = tower::service_fn(move |request: Request<OctoBody>| {
@@ -99,7 +96,9 @@ impl GitHub {
 
     fn error(&self, url: &Url, error: octocrab::Error) -> Error {
         match error {
-            octocrab::Error::Service { source, .. } => source.downcast().map_or_else(lasting, |ours| *ours),
+            octocrab::Error::Service { source, .. } => {
+                source.downcast().map_or_else(Error::lasting, |ours| *ours)
+            }
             // Octocrab's own message would quote the reply.
             _ => self.unreadable(url, NOT_JSON),
         }
@@ -107,7 +106,7 @@ impl GitHub {
 
     fn unreadable(&self, url: &Url, cause: &str) -> Error {
         let fix = "Check GITHUB_API_URL; on Enterprise Server it ends in /api/v3";
-        lasting(format!("cannot read {} at {}: {cause}. {fix}", url.path(), self.api))
+        Error::lasting(format!("cannot read {} at {}: {cause}. {fix}", url.path(), self.api))
     }
 }
 
@@ -124,7 +123,7 @@ impl Forge for GitHub {
         }
         match self.get::<Value>(&self.url(&format!("collaborators/{login}/permission"))).await {
             Ok(access) => Ok(matches!(access["permission"].as_str(), Some("write" | "admin" | "owner"))),
-            Err(Error { not_found: true, .. }) => Ok(false),
+            Err(Error { kind: ErrorKind::Status(404), .. }) => Ok(false),
             Err(error) => Err(error),
         }
     }
@@ -173,11 +172,8 @@ async fn send(
     api: Address,
     timeout: Duration,
 ) -> Result<Response<String>, Error> {
-    let response = HttpResponse::fetch(request, timeout).await.map_err(|cause| {
-        let fix = "Check GITHUB_API_URL and the network";
-        let message = format!("cannot reach GitHub at {api}, after {TRIES} tries: {cause}. {fix}");
-        Error { pause: Some(Duration::ZERO), ..lasting(message) }
-    })?;
+    let fix = "Check GITHUB_API_URL and the network";
+    let response = HttpResponse::fetch(request, timeout, &format!("GitHub at {api}"), fix).await?;
     if !response.status.is_success() {
         return Err(refusal(&name, &response));
     }
@@ -190,7 +186,7 @@ fn refusal(request: &str, response: &HttpResponse) -> Error {
     let (status, said) = (response.status, response.complaint("message"));
     if let Some(pause) = rate_limit(response, &said) {
         let message = format!("GitHub's rate limit refused {request}. Try again in {} s", pause.as_secs());
-        return Error { pause: Some(pause), ..lasting(message) };
+        return Error { pause: Some(pause), ..Error::lasting(message) };
     }
     let fix = match status.as_u16() {
         300..=399 => "If the repository was renamed, give its new name",
@@ -202,11 +198,7 @@ fn refusal(request: &str, response: &HttpResponse) -> Error {
         500.. => "Try again when GitHub has recovered",
         _ => "Check the repository, pull request and commit, that the token can see them, and GITHUB_API_URL",
     };
-    Error {
-        message: format!("GitHub answered {status} to {request}: {said}. {fix}"),
-        pause: status.is_server_error().then(|| response.retry_after().unwrap_or_default()),
-        not_found: status == StatusCode::NOT_FOUND,
-    }
+    response.refusal(format!("GitHub answered {status} to {request}: {said}. {fix}"))
 }
 
 /// The pause that a rate limit calls for. A 403 that is none is a lack of permission.
@@ -220,9 +212,4 @@ fn rate_limit(response: &HttpResponse, said: &str) -> Option<Duration> {
     let until = |second| Duration::from_secs(second).saturating_sub(UNIX_EPOCH.elapsed().unwrap_or_default());
     let limited = too_many || spent || said.contains("rate limit");
     response.retry_after().or(reset.map(until)).or(limited.then_some(RATE_LIMIT_PAUSE))
-}
-
-/// An error that no retry can help.
-fn lasting(message: impl ToString) -> Error {
-    Error { message: message.to_string(), pause: None, not_found: false }
 }

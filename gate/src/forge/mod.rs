@@ -17,6 +17,6 @@ pub use self::{
     github::GitHub,
     names::{Commit, Key, Repository},
     post::Post,
-    seam::{Comment, Error, Forge, NewStatus, PullRequest, Status, StatusState, User},
+    seam::{Comment, Forge, NewStatus, PullRequest, Status, StatusState, User},
     status_check::{Published, StatusCheck, Subject},
 };

@@ -15,7 +15,6 @@ macro_rules! checked_text {
         pub struct $type(String);
 
         impl $type {
-            /// Its text.
             pub fn as_str(&self) -> &str {
                 &self.0
             }
@@ -44,7 +43,6 @@ checked_text!(
     "a repository is written OWNER/NAME"
 );
 checked_text!(
-    /// A commit's hash.
     Commit,
     |text: &str| (4..=64).contains(&text.len()) && text.chars().all(|c| c.is_ascii_hexdigit()),
     "a commit is given by its hash, in hexadecimal digits"

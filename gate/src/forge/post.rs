@@ -1,18 +1,18 @@
 //! A verdict as the text of a comment, a job summary and a status.
 
+use infercanary_judge::Decision;
 use infercanary_model::text::one_line;
+use infercanary_report::markdown::inert;
 
 use super::{
     acceptance::{self, Acceptance},
     names::Commit,
     seam::StatusState,
 };
-use crate::{markdown::inert, verdict::Decision};
 
 /// GitHub refuses a longer description of a commit status.
 const DESCRIPTION_CHARS: usize = 140;
 
-/// A verdict to publish.
 #[derive(Clone, Copy, Debug)]
 pub struct Post<'a> {
     /// What was found, or nothing if the command could not judge.

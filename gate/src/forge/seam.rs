@@ -1,13 +1,11 @@
 //! What a forge must be able to do, and the data that crosses to and from it.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::names::Commit;
-use crate::retry::Transient;
+use crate::Error;
 
 /// One repository on a forge, as one token sees it.
 ///
@@ -29,55 +27,28 @@ pub trait Forge: Send + Sync {
     async fn comments(&self, pull: u64) -> Result<Vec<Comment>, Error>;
     /// Replaces the comment `id`, or adds a comment. It gives the comment's id if that is known.
     async fn write_comment(&self, pull: u64, id: Option<u64>, body: &str) -> Result<Option<u64>, Error>;
-    /// Deletes a comment.
     async fn delete_comment(&self, pull: u64, id: u64) -> Result<(), Error>;
-}
-
-/// Why a forge did not do something.
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
-    /// Each forge words its own failures, since the remedies differ. It never holds the token.
-    pub message: String,
-    /// The least time to wait before another try, or nothing if that cannot help.
-    pub pause: Option<Duration>,
-    /// Whether the forge said that there is no such thing.
-    pub not_found: bool,
-}
-
-impl Transient for Error {
-    fn pause(&self) -> Option<Duration> {
-        self.pause
-    }
 }
 
 /// A person or an app.
 #[derive(Debug, PartialEq, Deserialize)]
 pub struct User {
-    /// The name that identifies the account.
     pub login: String,
     /// It is `Bot` for an app.
     #[serde(default, rename = "type")]
     pub kind: String,
 }
 
-/// A pull request as it is now.
 #[derive(Debug)]
 pub struct PullRequest {
-    /// The number that it goes by.
     pub number: u64,
-    /// Its latest commit.
     pub head: Commit,
-    /// The names of its labels.
     pub labels: Vec<String>,
 }
 
-/// A comment on a pull request.
 #[derive(Debug, Deserialize)]
 pub struct Comment {
-    /// The forge's number for it.
     pub id: u64,
-    /// Its Markdown.
     #[serde(default)]
     pub body: String,
     /// Its author, if the forge names one.
@@ -97,16 +68,13 @@ pub enum StatusState {
     Error,
 }
 
-/// A commit status to set.
 #[derive(Debug, Serialize)]
 pub struct NewStatus {
     /// The name of the check. Only the latest status of a name counts.
     pub context: String,
-    /// What it means for a merge.
     pub state: StatusState,
     /// One short line of plain text.
     pub description: String,
-    /// The page that it links to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target_url: Option<Url>,
 }
@@ -116,7 +84,6 @@ pub struct NewStatus {
 pub struct Status {
     /// A later status has a higher id.
     pub id: u64,
-    /// The name of the check.
     pub context: String,
     /// What it means for a merge. Gitea calls it `status`.
     #[serde(alias = "status")]

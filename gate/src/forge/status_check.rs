@@ -7,9 +7,9 @@ use super::{
     comment::{self, Commented, Marker, Thread},
     names::{Commit, Key},
     post::{self, Post},
-    seam::{Error, Forge, NewStatus, StatusState, User},
+    seam::{Forge, NewStatus, StatusState, User},
 };
-use crate::retry::retry;
+use crate::{Error, retry::retry};
 
 /// What a measured commit belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +34,6 @@ impl Subject {
 /// What became of a verdict. The status and the comment fail apart.
 #[derive(Debug)]
 pub struct Published {
-    /// Whether the status was set.
     pub status: Result<(), Error>,
     /// What became of the comment, where there is a pull request for it.
     pub comment: Option<Result<Commented, Error>>,

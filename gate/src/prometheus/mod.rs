@@ -3,7 +3,6 @@
 //! Only raw samples are read, and each run comes from one scrape of one replica, so it equals the
 //! exporter's own summary.
 
-mod error;
 mod index;
 mod query;
 mod scrape;
@@ -16,19 +15,19 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
+use infercanary_judge::REVISION_ROUNDS;
 use infercanary_model::{
+    Summary,
     config::{self, Address},
     series::Gauge,
-    summary::Summary,
 };
 
-pub use self::error::Error;
 use self::{
     index::{Index, Sighting},
-    query::{Api, Millis, Selector, Series},
+    query::{Api, Millis, Selector, Series, asked},
     scrape::RunId,
 };
-use crate::judge::REVISION_ROUNDS;
+use crate::{Error, ErrorKind};
 
 /// How long a query may take by default.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
@@ -133,12 +132,14 @@ impl Reading<'_> {
         let arriving =
             |run: &Sighting| run.scrapes.iter().eq([&last]) && !wanted.iter().all(|run| unread(&run));
         if let Some(run) = wanted.iter().filter(unread).find(|run| !arriving(run)) {
-            return Err(Error::Incomplete {
-                selector: self.target.gauges(),
-                window: self.window.into(),
-                run: format!("run {} of `{}`", run.id.sequence, run.id.pattern),
-                cause: causes.remove(&run.id).unwrap_or("none of its series were found".into()),
-            });
+            let (RunId { sequence, pattern, .. }, asked) =
+                (&run.id, asked(&self.target.gauges(), self.window));
+            let cause = causes.remove(&run.id).unwrap_or("none of its series were found".into());
+            let message = format!(
+                "Prometheus holds only part of run {sequence} of `{pattern}` for {asked}: {cause}; the others are \
+                 absent or NaN. Check that no relabelling rule or limit drops the exporter's series"
+            );
+            return Err(Error { kind: ErrorKind::Incomplete, message, pause: None });
         }
         let mut runs: Vec<_> = all.iter().filter_map(|run| known.runs.get(&run.id)).cloned().collect();
         runs.sort_by(|one, other| one.ended.total_cmp(&other.ended));
@@ -185,6 +186,11 @@ impl Reading<'_> {
     }
 
     fn empty(&self, info: &Selector) -> Error {
-        Error::Empty { selector: info.gauge(Gauge::Info), window: self.window.into() }
+        let message = format!(
+            "Prometheus has no run for {}: the result was empty or NaN. Check the target's name and revision, \
+             `prometheus.matchers`, and that Prometheus scrapes the exporter",
+            asked(&info.gauge(Gauge::Info), self.window)
+        );
+        Error { kind: ErrorKind::Empty, message, pause: None }
     }
 }

@@ -2,16 +2,16 @@
 
 use std::{collections::BTreeMap, fmt, ops::RangeInclusive, time::Duration};
 
+use infercanary_io::http;
 use infercanary_model::{
     config::{self, Address},
     series::PREFIX,
     text::one_line,
 };
-use infercanary_probe::http;
 use serde::Deserialize;
 
-use super::{Error, TIMEOUT};
-use crate::{http_response::HttpResponse, retry::retry};
+use super::TIMEOUT;
+use crate::{Error, ErrorKind, http_response::HttpResponse, retry::retry};
 
 /// Thanos would merge the series of an HA pair one by one, and so mix their scrapes. Other stores
 /// pass over the parameter.
@@ -107,8 +107,8 @@ pub(super) struct Api {
 
 impl Api {
     pub fn new(address: &Address, http: &config::Http) -> Result<Self, Error> {
-        http::headers(http)?;
-        let client = http::client(http, &address.url())?;
+        http::headers(http).map_err(unusable)?;
+        let client = http::client(http, &address.url()).map_err(unusable)?;
         Ok(Self { address: address.clone(), client, http: http.clone(), timeout: TIMEOUT })
     }
 
@@ -123,45 +123,55 @@ impl Api {
         let (start, end) = (span.start() - 2, span.end() + 2);
         let query = format!("{selector}[{}ms]", end - start);
         let time = format!("{:.3}", end as f64 / 1e3);
+        let server = format!("Prometheus at {}", self.address);
         retry(|| async {
             let request = self
                 .client
                 .get(self.address.join("api/v1/query"))
                 // Read each time, because a token may be rotated during a long wait.
-                .headers(http::headers(&self.http)?)
+                .headers(http::headers(&self.http).map_err(unusable)?)
                 .query(&[("query", query.as_str()), ("time", &time), NO_MERGING]);
-            let unreachable = |cause| Error::Unreachable { url: self.address.to_string(), cause };
-            self.read(
-                &HttpResponse::fetch(request, self.timeout).await.map_err(unreachable)?,
-                selector,
-                window,
-            )
+            let fix = "Check that it is running, the URL in --prometheus, --prometheus-timeout, and \
+                       `prometheus.http.ca_file` if it has a private certificate";
+            let reply = HttpResponse::fetch(request, self.timeout, &server, fix).await?;
+            read(&reply, &server, &asked(selector, window))
         })
         .await
     }
+}
 
-    fn read(&self, reply: &HttpResponse, selector: &str, window: Duration) -> Result<Vec<Series>, Error> {
-        let refused = |cause| Error::Refused {
-            url: self.address.to_string(),
-            selector: selector.into(),
-            window: window.into(),
-            status: reply.status,
-            cause,
-            retry_after: reply.retry_after().unwrap_or_default(),
-        };
-        if !reply.status.is_success() {
-            return Err(refused(reply.complaint("error")));
-        }
-        let answer: Answer<'_> = serde_json::from_str(&reply.body)
-            .map_err(|_| refused(format!("this is not a query result: {}", reply.complaint("error"))))?;
-        let mut warnings = answer.warnings.unwrap_or_default();
-        // Prometheus 2 puts its harmless remarks here too.
-        warnings.retain(|warning| !warning.starts_with("PromQL info"));
-        warnings.extend(answer.is_partial.then(|| "a storage node did not answer".into()));
-        if !warnings.is_empty() {
-            let warnings = one_line(&warnings.join("; "), 300);
-            return Err(Error::Partial { selector: selector.into(), window: window.into(), warnings });
-        }
-        Ok(answer.data.result.into_iter().map(Series::from).collect())
+fn unusable(error: infercanary_io::Error) -> Error {
+    Error::lasting(format!("`prometheus.http`: {error}"))
+}
+
+/// What was asked for, as messages say it.
+pub(super) fn asked(selector: &str, window: Duration) -> String {
+    format!("{selector} in the last {}", humantime::format_duration(window))
+}
+
+fn read(reply: &HttpResponse, server: &str, asked: &str) -> Result<Vec<Series>, Error> {
+    let fix = match reply.status.as_u16() {
+        401 | 403 => "Check the credentials and the tenant header under `prometheus.http` in the config",
+        400 | 422 | 429 | 500.. => "Check its log and its query limits, then try again",
+        _ => "Give --prometheus the address in front of /api/v1/query, with any path prefix",
+    };
+    let refused =
+        |cause| reply.refusal(format!("{server} answered {} for {asked}: {cause}. {fix}", reply.status));
+    if !reply.status.is_success() {
+        return Err(refused(reply.complaint("error")));
     }
+    let answer: Answer<'_> = serde_json::from_str(&reply.body)
+        .map_err(|_| refused(format!("this is not a query result: {}", reply.complaint("error"))))?;
+    let mut warnings = answer.warnings.unwrap_or_default();
+    // Prometheus 2 puts its harmless remarks here too.
+    warnings.retain(|warning| !warning.starts_with("PromQL info"));
+    warnings.extend(answer.is_partial.then(|| "a storage node did not answer".into()));
+    if !warnings.is_empty() {
+        let warnings = one_line(&warnings.join("; "), 300);
+        let message = format!(
+            "Prometheus gave a partial result for {asked}: {warnings}. Try again when all of its stores are up"
+        );
+        return Err(Error { kind: ErrorKind::Incomplete, message, pause: Some(Duration::ZERO) });
+    }
+    Ok(answer.data.result.into_iter().map(Series::from).collect())
 }

@@ -4,8 +4,8 @@
 //! scraping added. A series came the same way if it has them too.
 
 use infercanary_model::{
+    Summary,
     series::{self, Gauge, Sample},
-    summary::Summary,
 };
 
 use super::query::{Millis, Series};

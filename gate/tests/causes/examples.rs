@@ -1,10 +1,8 @@
 //! The configs in examples/ against the published figures that their pages quote.
 
-use infercanary_gate::{
-    explain::{self, Cause},
-    matrix,
-};
-use infercanary_model::{cell::Metric, figure::Figure, histogram::Histogram, run::Run};
+use infercanary_judge::explain::{self, Cause};
+use infercanary_model::{Figure, Histogram, Metric, run::Run};
+use infercanary_report::{explanation::Worded, matrix};
 
 use crate::{player, round};
 
@@ -28,7 +26,7 @@ fn served_p95(run: &Run, metric: Metric) -> f64 {
 }
 
 fn cause(run: &Run) -> Option<Cause> {
-    explain::run(&run.summary).map(|why| why.cause.unwrap())
+    explain::run(&run.summary).map(|why| why.cause().unwrap())
 }
 
 #[track_caller]
@@ -83,11 +81,11 @@ fn one_token_looks_worse_than_a_hundred_only_in_a_closed_loop() {
     let ttft: Vec<_> = runs
         .iter()
         .flat_map(|run| run.summary.shapes.values())
-        .map(|shape| shape.ttft.p50.unwrap())
+        .map(|shape| shape[Metric::Ttft].p50.unwrap())
         .collect();
     assert_near(ttft[0], 64.0 / runs[0].summary.figures.get(Figure::Throughput).unwrap(), 0.05);
     assert!(ttft[0] > 3.0 * ttft[1] && ttft[2] < ttft[3]);
     assert_eq!(runs.iter().map(cause).collect::<Vec<_>>(), [Some(Cause::ClosedLoop), None, None, None]);
-    let note = explain::run(&runs[0].summary).unwrap().to_string();
+    let note = Worded::from(&explain::run(&runs[0].summary).unwrap()).to_string();
     assert!(note.contains("concurrency / throughput: 64 / 1") && note.contains("open-loop rate"), "{note}");
 }

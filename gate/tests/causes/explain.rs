@@ -1,16 +1,14 @@
 //! What the study leaves out: single runs, and evidence that is missing or mixed.
 
-use infercanary_gate::explain::{self, Cause, Explanation};
-use infercanary_model::{
-    figure::{Figure, Figures},
-    summary::{Invalid, Summary},
-};
+use infercanary_judge::explain::{self, Cause};
+use infercanary_model::{Figure, Figures, Invalid, Metric, Summary};
+use infercanary_report::explanation::Worded;
 
 use crate::play;
 
-fn why(baseline: &Summary, candidate: &Summary, measure: &str) -> Explanation {
+fn why(baseline: &Summary, candidate: &Summary, measure: &str) -> Worded {
     let shape = (measure != "delivery").then_some("small");
-    explain::regression(&[baseline], &[candidate], shape, measure.parse().unwrap())
+    Worded::from(&explain::regression(&[baseline], &[candidate], shape, measure.parse().unwrap()))
 }
 
 /// As from a server whose metrics cannot be read.
@@ -45,7 +43,7 @@ fn two_faults_are_mixed_evidence() {
 #[test]
 fn chunks_that_came_together_are_no_second_fault() {
     let mut baseline = play("", "steady");
-    baseline.shapes.get_mut("small").unwrap().gap.p50 = Some(0.000_03);
+    baseline.shapes.get_mut("small").unwrap()[Metric::Gap].p50 = Some(0.000_03);
     let why = why(&baseline, &play("max-num-seqs: 8", "steady"), "e2e_p50");
     assert_eq!(why.cause, Some(Cause::SequenceLimit), "{why}");
 }
@@ -55,7 +53,9 @@ fn without_the_servers_metrics_no_cause_is_guessed() {
     let [baseline, candidate] =
         ["", "max-num-seqs: 8"].map(|profile| without_metrics(play(profile, "burst")));
     let empty = explain::regression(&[], &[], None, "delivery".parse().unwrap());
-    for why in [why(&baseline, &candidate, "ttft_p95"), explain::run(&candidate).unwrap(), empty] {
+    for why in
+        [why(&baseline, &candidate, "ttft_p95"), (&explain::run(&candidate).unwrap()).into(), (&empty).into()]
+    {
         assert!(why.cause.is_none() && why.headline.ends_with("missing"), "{why}");
     }
 }
@@ -95,7 +95,7 @@ fn a_single_bad_run_names_its_bottleneck() {
         ("sim-error-share: 1", "steady", Some(Cause::Errors)),
     ] {
         let why = explain::run(&play(profile, pattern));
-        assert_eq!(why.as_ref().map(|why| why.cause), cause.map(Some), "{profile}, {pattern}: {why:?}");
+        assert_eq!(why.as_ref().map(|why| why.cause()), cause.map(Some), "{profile}, {pattern}: {why:?}");
     }
 }
 

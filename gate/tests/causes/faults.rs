@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use infercanary_gate::explain::Cause;
+use infercanary_judge::explain::Cause;
 use infercanary_model::{
+    Length, Pattern,
     builtin::{self, Size},
-    length::Length,
-    pattern::Pattern,
 };
 use infercanary_sim::Profile;
 use rand::{RngExt, rngs::Xoshiro256PlusPlus};

@@ -8,14 +8,11 @@ mod matrix;
 mod report;
 mod study;
 
-use infercanary_gate::{
-    judge::{self, Case, Side},
-    verdict::Verdict,
-};
+use infercanary_judge::{self as judge, Case, Side, Verdict};
 use infercanary_model::{
+    Summary,
     config::{Config, Target},
     run::Run,
-    summary::Summary,
 };
 use infercanary_sim::{Player, Profile};
 

@@ -1,10 +1,7 @@
 //! What the matrix shows, and what it must not.
 
-use infercanary_gate::matrix;
-use infercanary_model::{
-    figure::{Figure, Figures},
-    summary::{Invalid, Summary},
-};
+use infercanary_model::{Figure, Figures, Invalid, Metric, Summary};
+use infercanary_report::matrix;
 
 use crate::{play, player, round};
 
@@ -46,7 +43,7 @@ fn runs_give_their_median_and_spread_and_invalid_ones_are_left_out() {
     let with_p95 = |seconds, valid: bool| {
         let mut run =
             Summary { valid, invalid_reason: (!valid).then_some(Invalid::ClientLate), ..play("", "steady") };
-        run.shapes.get_mut("small").unwrap().served_e2e.p95 = Some(seconds);
+        run.shapes.get_mut("small").unwrap()[Metric::ServedE2e].p95 = Some(seconds);
         run
     };
     let runs = [with_p95(1.0, true), with_p95(2.0, true), with_p95(9.0, true), with_p95(50.0, false)];
@@ -91,7 +88,7 @@ fn runs_that_mislead_are_labelled() {
     assert_has(&words(&[play("", closed), real]), &labels);
 
     let mut shared = player("");
-    shared.users.set_rate(6.0);
+    shared.world.users.set_rate(6.0);
     let text = words(&[round(&mut shared, "patterns: [steady]", 0).remove(0).summary]);
     assert_has(&text, &["GPU mean/peak our share", "Others shared"]);
     assert!(!text.contains("J/M"));

@@ -1,7 +1,8 @@
 //! What the HTML report draws. The end-to-end tests open it in a browser.
 
-use infercanary_gate::{report, verdict::Verdict};
+use infercanary_judge::Verdict;
 use infercanary_model::run::Run;
+use infercanary_report as report;
 
 use crate::{player, round, verdict};
 
@@ -72,7 +73,7 @@ fn runs_without_histograms_still_give_their_three_quantiles() {
 fn thousands_of_runs_make_a_page_of_the_same_size() {
     let round: Vec<_> = rounds("", "", 1).into_iter().map(|run| run.summary).collect();
     let size = |rounds: u32, revisions: u32| {
-        let copy = |(index, mut summary): (u32, infercanary_model::summary::Summary)| {
+        let copy = |(index, mut summary): (u32, infercanary_model::Summary)| {
             summary.ended += f64::from(index) * 1e3;
             summary.identity.revision = (index % revisions).to_string();
             Run::from(summary)

@@ -1,14 +1,13 @@
 //! One fault at a time, through the judge: is its cause named?
 
-use std::f64::consts::TAU;
-
-use infercanary_gate::{
+use infercanary_judge::{
+    Status, Verdict,
     explain::{self, Explanation},
-    verdict::{Status, Verdict},
 };
-use infercanary_model::summary::Summary;
+use infercanary_model::Summary;
 use infercanary_sim::{Player, Profile};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
+use rand_distr::StandardNormal;
 
 use crate::{
     faults::{FAULTS, Fault, Setup},
@@ -20,13 +19,12 @@ const RUN_NOISE: f64 = 0.03;
 
 fn rounds(setup: &Setup, origin: &str, first_seed: u32, random: &mut Xoshiro256PlusPlus) -> Vec<Summary> {
     let mut player = Player::new(Profile { seed: Some(random.random()), ..setup.profile.clone() }).unwrap();
-    player.users.set_rate(setup.users);
+    player.world.users.set_rate(setup.users);
     let mut runs = Vec::new();
     for (sequence, seed) in (1..).zip(first_seed..first_seed + PAIRS) {
         for pattern in &setup.patterns {
-            let normal =
-                (-2.0 * (1.0 - random.random::<f64>()).ln()).sqrt() * (TAU * random.random::<f64>()).cos();
-            player.engine.set_run_factor((RUN_NOISE * normal).exp());
+            let normal: f64 = random.sample(StandardNormal);
+            player.world.engine.set_run_factor((RUN_NOISE * normal).exp());
             // Longer prompts stand for a longer chat template, which leaves the workload as it is.
             let workload = pattern.name.clone();
             runs.push(Summary {
@@ -71,7 +69,7 @@ struct Score {
 
 impl Score {
     fn add(&mut self, fault: &Fault, why: &Explanation) {
-        match why.cause {
+        match why.cause() {
             None => self.unnamed += 1,
             cause if cause == fault.cause => self.right += 1,
             _ => self.wrong += 1,
@@ -108,7 +106,7 @@ fn study(seeds: std::ops::Range<u64>) {
 /// The rules were tuned on the seeds below 30.
 #[test]
 fn the_cause_of_one_fault_is_named() {
-    study(30..33);
+    study(30..36);
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! Which runs count, and what is known about them.
 
-use infercanary_gate::verdict::{Decision, Kind};
-use infercanary_model::{
-    cell::{Metric, Percentile},
-    figure::Figures,
-    summary::{Identity, Summary},
+use infercanary_judge::{Decision, Kind, Missing};
+use infercanary_model::{Figures, Identity, Metric, Percentile, Summary};
+use infercanary_report::{
+    findings::{self, message},
+    verdict as render,
 };
 
 use crate::lab::{BURST, DAY, Lab, STEADY, change_latencies, measure};
@@ -19,8 +19,9 @@ fn no_runs_and_too_few_pairs_ask_for_more() {
 
 #[test]
 fn a_side_that_lacks_runs_can_show_a_regression_but_no_pass() {
-    let lacking = |profile| Lab { missing: Some("It broke off."), ..Lab::new(profile) };
-    assert_eq!(lacking("").expect_barred(Kind::MissingRuns).findings[0].message, "It broke off.");
+    let lacking =
+        |profile| Lab { missing: Some(Missing::InSource("It broke off".into())), ..Lab::new(profile) };
+    assert_eq!(message(&lacking("").expect_barred(Kind::MissingRuns).findings[0]), "It broke off.");
     lacking("sim-slowdown: 2").expect_worse();
 }
 
@@ -52,7 +53,9 @@ fn runs_of_an_older_commit_never_count_for_a_newer_one() {
     lab.revision = Some("pull");
     lab.expect(Decision::Pass);
     lab.revision = Some("newest");
-    assert!(lab.expect_barred(Kind::TooFewPairs).findings[0].message.contains("no runs of revision newest"));
+    assert!(
+        message(&lab.expect_barred(Kind::TooFewPairs).findings[0]).contains("no runs of revision newest")
+    );
 }
 
 #[test]
@@ -70,7 +73,7 @@ fn a_new_revision_on_the_baselines_process_never_passes() {
     assert!(!lab.expect_barred(Kind::UnchangedProcess).more_pairs_could_help());
 
     lab.candidate.iter_mut().for_each(|run| run.identity.revision = "main".into());
-    assert_eq!(lab.expect(Decision::Pass).notes, ["Both sides are one server process."]);
+    assert_eq!(findings::notes(&lab.expect(Decision::Pass).notes), ["Both sides are one server process."]);
 }
 
 #[test]
@@ -113,7 +116,7 @@ fn a_baseline_from_another_gpu_is_refused_but_an_unknown_gpu_is_not() {
         lab
     };
     let verdict = on("2 x H100").expect_barred(Kind::OtherGpu);
-    assert!(verdict.cells.is_empty() && verdict.findings[0].message.contains("2 x H100"));
+    assert!(verdict.cells.is_empty() && message(&verdict.findings[0]).contains("2 x H100"));
     on("").expect_worse();
 }
 
@@ -128,7 +131,8 @@ fn a_file_of_two_targets_is_not_one_side() {
 fn another_model_and_a_closed_loop_are_shown() {
     let closed = "{name: closed, closed_loop: {concurrency: 4, requests: 40}, \
                   shapes: [{name: s, prompt_tokens: 64, output_tokens: 8}]}";
-    let notes = Lab::of(&[closed], ["", "served-model-name: tiny"], 3).expect(Decision::Pass).notes;
+    let notes =
+        findings::notes(&Lab::of(&[closed], ["", "served-model-name: tiny"], 3).expect(Decision::Pass).notes);
     assert_eq!(notes[0], "The candidate serves another model: tiny in place of simulated.");
     assert!(notes[1].starts_with("Closed loop (closed)"));
 }
@@ -143,7 +147,7 @@ fn a_server_that_gives_no_evidence_is_judged() {
         }
         lab
     };
-    assert!(mute("").expect(Decision::Pass).spread.contains("lucky deployment"));
+    assert!(render::spread(&mute("").expect(Decision::Pass)).contains("lucky deployment"));
     mute("sim-slowdown: 1.5").expect_worse();
 }
 
@@ -153,7 +157,7 @@ fn missing_or_senseless_figures_are_never_a_pass() {
         |run| run.delivery = None,
         |run| run.delivery = Some(f64::NAN),
         |run| run.shapes.clear(),
-        |run| run.shapes.get_mut("small").unwrap().tpot.p95 = None,
+        |run| run.shapes.get_mut("small").unwrap()[Metric::Tpot].p95 = None,
         |run| change_latencies(run, |_, _, _| f64::NAN),
         |run| {
             change_latencies(
@@ -169,7 +173,7 @@ fn missing_or_senseless_figures_are_never_a_pass() {
             lab.baseline[..baseline].iter_mut().chain(&mut lab.candidate[..candidate]).for_each(spoil);
             let verdict = lab.judge();
             assert_eq!(verdict.decision, Decision::Inconclusive, "{index}: {baseline} and {candidate} runs");
-            assert!(verdict.findings.iter().any(|finding| finding.kind == Kind::MissingFigures), "{index}");
+            assert!(verdict.findings.iter().any(|finding| finding.kind() == Kind::MissingFigures), "{index}");
         }
     }
 }

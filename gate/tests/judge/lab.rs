@@ -1,16 +1,12 @@
 //! Two sides' runs, for a test to spoil and judge.
 
-use infercanary_gate::{
-    judge::{self, Case, Side},
-    render,
-    verdict::{Cell, Decision, Kind, Verdict},
-};
+use infercanary_judge::{self as judge, Case, Cell, Decision, Kind, Missing, Side, Verdict};
 use infercanary_model::{
-    cell::{Metric, Percentile},
+    Metric, Percentile, Summary,
     config::{Config, Target},
     schedule::seed_of_round,
-    summary::Summary,
 };
+use infercanary_report::verdict as render;
 use infercanary_sim::{Player, Profile};
 
 pub const START: f64 = 1_800_000_000.0;
@@ -31,7 +27,7 @@ pub struct Lab {
     pub candidate: Vec<Summary>,
     pub history: Vec<Summary>,
     pub revision: Option<&'static str>,
-    pub missing: Option<&'static str>,
+    pub missing: Option<Missing>,
     pub patterns: Vec<String>,
     pub now: f64,
 }
@@ -76,7 +72,7 @@ impl Lab {
                 label: "pull.yaml",
                 revision: self.revision,
                 runs: &self.candidate,
-                missing: self.missing,
+                missing: self.missing.as_ref(),
             },
             history: &self.history,
             config: &self.config,
@@ -105,7 +101,7 @@ impl Lab {
     pub fn expect_barred(&self, kind: Kind) -> Verdict {
         let verdict = self.expect(Decision::Inconclusive);
         assert_eq!(
-            verdict.findings.first().map(|finding| finding.kind),
+            verdict.findings.first().map(|finding| finding.kind()),
             Some(kind),
             "{}",
             render::text(&verdict)
@@ -148,7 +144,7 @@ pub fn change_latencies(run: &mut Summary, mut change: impl FnMut(Metric, Percen
     for shape in run.shapes.values_mut() {
         for &metric in Metric::ALL {
             for &percentile in Percentile::ALL {
-                let slot = shape.metric_mut(metric).slot(percentile);
+                let slot = shape[metric].slot(percentile);
                 if let Some(value) = slot.as_mut().filter(|value| **value < run.timeout) {
                     *value = change(metric, percentile, *value).clamp(f64::MIN, run.timeout);
                 }

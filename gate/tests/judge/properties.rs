@@ -2,11 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use infercanary_gate::render;
-use infercanary_model::{
-    cell::{Metric, Percentile},
-    summary::{Quantiles, Summary},
-};
+use infercanary_model::{Metric, Percentile, Quantiles, Summary};
+use infercanary_report::verdict as render;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use crate::lab::{BURST, Lab, STEADY, change_latencies, measure, slow_down};
@@ -18,7 +15,7 @@ fn serve_nothing(run: &mut Summary) {
     change_latencies(run, |_, _, _| f64::MAX);
     for shape in run.shapes.values_mut() {
         for &metric in Metric::ALL.iter().filter(|metric| !metric.counts_unserved()) {
-            *shape.metric_mut(metric) = Quantiles::default();
+            shape[metric] = Quantiles::default();
         }
         (shape.prompt_tokens, shape.output_tokens, shape.asked_tokens) = (0, 0, 0);
     }
@@ -89,7 +86,7 @@ fn a_run_that_serves_nothing_does_not_undo_a_regression_in_served_figures() {
     }
     lab.expect_worse();
     serve_nothing(&mut lab.candidate[1]);
-    assert_eq!(lab.expect_worse().title(), "steady, small, TPOT p50");
+    assert_eq!(render::cell_title(&lab.expect_worse()), "steady, small, TPOT p50");
 }
 
 #[test]
@@ -111,13 +108,13 @@ fn no_figures_make_the_judge_or_its_reports_fail() {
                 5 => run
                     .shapes
                     .values_mut()
-                    .for_each(|shape| (shape.output_tokens, shape.e2e.count) = (count, count)),
+                    .for_each(|shape| (shape.output_tokens, shape[Metric::E2e].count) = (count, count)),
                 _ => run.identity.deployment = odd.to_string(),
             }
         }
         let verdict = lab.judge();
-        assert!(render::text(&verdict).contains(verdict.decision.title()));
-        assert!(render::markdown(&verdict).contains(verdict.decision.title()));
+        assert!(render::text(&verdict).contains(render::title(verdict.decision)));
+        assert!(render::markdown(&verdict).contains(render::title(verdict.decision)));
         assert!(!render::headline(&verdict).contains("NaN"));
     }
 }

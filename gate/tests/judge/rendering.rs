@@ -1,10 +1,11 @@
 //! What people read.
 
-use infercanary_gate::{
-    render::{brief, headline, markdown, text},
-    verdict::{Decision, Verdict},
+use infercanary_judge::{Decision, Note, Verdict};
+use infercanary_report::{
+    verdict as render,
+    verdict::{brief, headline, markdown, text},
 };
-use serde_json::json;
+use serde_json::Value;
 
 use crate::lab::{BURST, Lab, STEADY};
 
@@ -53,7 +54,7 @@ fn the_comment_has_the_verdict_and_worst_cell_then_the_matrix_then_every_cell_fo
         ],
     );
     let folded = comment.rsplit_once("<details>").unwrap().1;
-    assert!(verdict.cells.iter().all(|cell| folded.contains(&format!("| {} |", cell.title()))));
+    assert!(verdict.cells.iter().all(|cell| folded.contains(&format!("| {} |", render::cell_title(cell)))));
 }
 
 #[test]
@@ -83,7 +84,7 @@ fn json_has_the_verdict() {
     for (verdict, name) in
         [(Lab::new("").judge(), "pass"), (stalled(), "regression"), (undecided, "inconclusive")]
     {
-        assert_eq!(json!(verdict)["verdict"], name);
+        assert_eq!(render::json(&verdict).parse::<Value>().unwrap()["verdict"], name);
     }
 }
 
@@ -93,10 +94,10 @@ fn a_comment_is_never_too_long_and_loses_its_folded_part_first() {
     let whole = markdown(&verdict);
     let (open, first) = (whole.split_once("<details>").unwrap().0, whole.lines().next().unwrap());
     let cell = verdict.cells.last().unwrap().clone();
-    verdict.cells.resize(2_000, infercanary_gate::verdict::Cell { pattern: "負荷".repeat(20), ..cell });
+    verdict.cells.resize(2_000, infercanary_judge::Cell { pattern: "負荷".repeat(20), ..cell });
     let many_cells = markdown(&verdict);
     assert!(many_cells.starts_with(open) && many_cells.contains("負荷"));
-    verdict.notes = vec!["&".repeat(100_000); 50];
+    verdict.notes = vec![Note::ClosedLoop(vec!["&".repeat(100_000)]); 50];
     for comment in [many_cells, markdown(&verdict)] {
         assert!(
             comment.len() <= 60_000 && comment.starts_with(first) && comment.contains("Shortened to fit")
@@ -121,7 +122,7 @@ fn names_stay_text() {
     assert!(!headline(&verdict).contains('\n'));
     // However the lines wrap, none may read as a workflow command.
     for padding in 0..120 {
-        let notes = vec![format!("{} {name}", "x".repeat(padding))];
+        let notes = vec![Note::ClosedLoop(vec![format!("{} {name}", "x".repeat(padding))])];
         let text = text(&Verdict { notes, ..verdict.clone() });
         assert!(text.lines().all(|line| !line.trim_start().starts_with("::")), "{text}");
         assert!(!text.contains("##["));

@@ -1,9 +1,10 @@
 //! Spread, tolerances and objectives.
 
-use infercanary_gate::verdict::{Decision, Kind, Status};
-use infercanary_model::{
-    cell::{Measure, Metric, Percentile},
-    config::Config,
+use infercanary_judge::{Decision, Kind, Status};
+use infercanary_model::{Measure, Metric, Percentile, config::Config};
+use infercanary_report::{
+    findings::{self, message},
+    verdict as render,
 };
 
 use crate::lab::{BURST, DAY, Lab, STEADY, measure, restart, slow_down};
@@ -68,10 +69,10 @@ fn a_pass_with_one_deployment_a_side_claims_less() {
 #[test]
 fn history_narrows_the_spread_of_a_quiet_machine_and_widens_that_of_a_noisy_one() {
     let mut lab = slower(1.11, 3);
-    assert!(lab.expect(Decision::Inconclusive).spread.contains("defaults"));
+    assert!(render::spread(&lab.expect(Decision::Inconclusive)).contains("defaults"));
     lab.history = measure(&lab.config, "", "older", -50_000.0, 25);
     lab.history.iter_mut().for_each(restart);
-    assert!(lab.expect(Decision::Regression).spread.contains("learnt"));
+    assert!(render::spread(&lab.expect(Decision::Regression)).contains("learnt"));
 
     let history = lab.history;
     let mut lab = slower(1.25, 3);
@@ -114,10 +115,12 @@ fn tolerances_hold_for_the_cells_that_they_name() {
     lab.clone().with("gate: {tolerances: [{pattern: burst, tolerance: 40%}]}").expect_worse();
     let but_one = "gate: {tolerances: [{tolerance: 40%}, {measure: e2e_p50, tolerance: 5%}]}";
     let verdict = lab.clone().with(but_one).expect(Decision::Regression);
-    let worse: Vec<_> = verdict.cells_that_are(Status::Worse).map(|cell| cell.title()).collect();
+    let worse: Vec<_> = verdict.cells_that_are(Status::Worse).map(|cell| render::cell_title(cell)).collect();
     assert_eq!(worse, ["steady, small, end-to-end p50"]);
     let verdict = lab.with("gate: {tolerances: [{shape: small, ignore: true}]}").expect(Decision::Pass);
-    assert!(verdict.unchecked.iter().any(|sentence| sentence.contains("ignores 15 of 16")));
+    assert!(
+        findings::unchecked(&verdict.unchecked).iter().any(|sentence| sentence.contains("ignores 15 of 16"))
+    );
 
     slower(1.04, 5).with("gate: {tolerances: [{tolerance: 5%, budget: 5%}]}").expect(Decision::Inconclusive);
 }
@@ -150,6 +153,10 @@ fn a_missed_objective_blocks_whatever_the_baseline_does() {
         ("{measure: delivery, at_least: 99%}", "burst: the objective of delivery at least 99%"),
     ] {
         let finding = with(objective).expect(Decision::Regression).findings.remove(0);
-        assert!(finding.kind == Kind::Objective && finding.message.contains(words), "{}", finding.message);
+        assert!(
+            finding.kind() == Kind::Objective && message(&finding).contains(words),
+            "{}",
+            message(&finding)
+        );
     }
 }

@@ -1,10 +1,8 @@
 //! Patterns of a few seconds against a fast server, measured by a client on a busy machine.
 
-use infercanary_gate::verdict::Decision;
-use infercanary_model::{
-    cell::{Metric, Percentile},
-    summary::Summary,
-};
+use infercanary_judge::Decision;
+use infercanary_model::{Metric, Percentile, Summary};
+use infercanary_report::findings;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use crate::lab::{Lab, change_latencies};
@@ -28,8 +26,8 @@ fn patterns() -> impl Iterator<Item = String> {
 fn disturb(run: &mut Summary, random: &mut Xoshiro256PlusPlus) {
     let hiccup = if random.random_bool(0.25) { random.random_range(0.01..0.05) } else { 0.0 };
     let shape = &run.shapes["s"];
-    let gaps = (shape.output_tokens / shape.e2e.count).saturating_sub(1).max(1) as f64;
-    let few = shape.e2e.count < 100;
+    let gaps = (shape.output_tokens / shape[Metric::E2e].count).saturating_sub(1).max(1) as f64;
+    let few = shape[Metric::E2e].count < 100;
     change_latencies(run, |metric, percentile, value| {
         let delay = match percentile {
             Percentile::P50 if metric != Metric::LongestGap => random.random_range(0.0..0.0015),
@@ -80,7 +78,7 @@ fn a_stall_far_beyond_a_hiccup_is_blocked() {
 #[test]
 fn a_short_run_says_what_it_could_not_check() {
     let verdict = Lab::of(&[&patterns().next().unwrap()], [FAST; 2], 3).expect(Decision::Pass);
-    let unchecked = verdict.unchecked.join("\n");
+    let unchecked = findings::unchecked(&verdict.unchecked).join("\n");
     assert!(unchecked.contains("are too few for") && unchecked.contains("p99."), "{unchecked}");
     assert!(unchecked.contains("changes under 50.0 ms"), "{unchecked}");
 }

@@ -1,11 +1,8 @@
 //! Ways to look fast without being so.
 
-use infercanary_gate::verdict::{Decision, Kind, Status};
-use infercanary_model::{
-    cell::{Measure, Metric, Percentile},
-    figure::Figure,
-    summary::Invalid,
-};
+use infercanary_judge::{Decision, Kind, Status};
+use infercanary_model::{Figure, Invalid, Measure, Metric, Percentile};
+use infercanary_report::findings::{self, message};
 
 use crate::lab::{BURST, Lab, STEADY, measure, slow_down};
 
@@ -29,7 +26,7 @@ fn shedding_load_is_a_regression_though_served_requests_get_faster() {
 fn a_pattern_that_sheds_load_is_gated_on_its_served_tails() {
     let mut lab = Lab::of(&[BURST], ["", ""], 3);
     for run in &mut lab.candidate {
-        run.shapes.get_mut("small").unwrap().served_ttft.p99 = Some(2.0);
+        run.shapes.get_mut("small").unwrap()[Metric::ServedTtft].p99 = Some(2.0);
     }
     assert_eq!(lab.expect_worse().measure, Measure::Latency(Metric::ServedTtft, Percentile::P99));
 }
@@ -66,7 +63,7 @@ fn one_collapse_is_not_outvoted() {
 #[test]
 fn shorter_replies_never_pass() {
     let verdict = Lab::new("sim-max-reply-tokens: 28").expect_barred(Kind::LessWork);
-    assert!(verdict.findings[0].message.contains("87.5% of the tokens asked for"));
+    assert!(message(&verdict.findings[0]).contains("87.5% of the tokens asked for"));
     assert!(!verdict.more_pairs_could_help());
     assert_eq!(verdict.cells_that_are(Status::Better).count(), 0);
     let much_shorter = Lab::new("sim-max-reply-tokens: 8").expect_barred(Kind::LessWork);
@@ -86,7 +83,7 @@ fn a_warmer_cache_never_passes_but_a_cached_template_does() {
     let cached = |tokens: u64| {
         let mut lab = Lab::new("");
         for shape in lab.candidate.iter_mut().flat_map(|run| run.shapes.values_mut()) {
-            shape.cached_tokens = Some(tokens * shape.served_e2e.count);
+            shape.cached_tokens = Some(tokens * shape[Metric::ServedE2e].count);
         }
         lab
     };
@@ -119,7 +116,7 @@ fn a_dead_baseline_passes_nothing() {
         for candidate in ["", baseline] {
             let verdict = Lab::of(&[STEADY], [baseline, candidate], 3).judge();
             assert_eq!(verdict.decision, Decision::Inconclusive, "{baseline} and {candidate}");
-            assert_eq!(verdict.findings[0].kind, Kind::DeadBaseline);
+            assert_eq!(verdict.findings[0].kind(), Kind::DeadBaseline);
             assert!(!verdict.more_pairs_could_help());
         }
     }
@@ -153,7 +150,7 @@ fn a_changed_workload_is_not_compared() {
 fn a_pattern_cannot_be_left_out() {
     let mut lab = Lab::of(&[STEADY, BURST], ["", ""], 3);
     lab.candidate.retain(|run| run.pattern == "steady");
-    assert!(lab.expect_barred(Kind::TooFewPairs).findings[0].message.contains("burst has 0"));
+    assert!(message(&lab.expect_barred(Kind::TooFewPairs).findings[0]).contains("burst has 0"));
     lab.baseline.retain(|run| run.pattern == "steady");
     lab.patterns = vec!["steady".into(), "burst".into()];
     lab.expect_barred(Kind::TooFewPairs);
@@ -169,7 +166,7 @@ fn invalid_and_held_back_runs_are_never_judged() {
     lab.candidate[1..3].iter_mut().for_each(|run| slow_down(run, 10.0));
     let verdict = lab.expect(Decision::Pass);
     assert_eq!(verdict.pairs, 4);
-    assert!(verdict.notes.iter().any(|note| note.contains("2 of the candidate's runs")));
+    assert!(findings::notes(&verdict.notes).iter().any(|note| note.contains("2 of the candidate's runs")));
 
     lab.candidate[3].valid = false;
     assert!(lab.expect_barred(Kind::InvalidRuns).more_pairs_could_help(), "half of them are invalid");
@@ -233,14 +230,14 @@ fn one_ruined_run_in_three_is_not_outvoted_and_neither_is_a_dead_one_without_a_p
 fn runs_without_a_partner_bar_a_pass_where_they_are_far_slower() {
     let mut whole = Lab::of(&[STEADY, BURST], ["", ""], 10);
     whole.baseline.truncate(6);
-    assert!(whole.expect(Decision::Pass).notes[0].contains("14 of the candidate's runs"));
+    assert!(findings::notes(&whole.expect(Decision::Pass).notes)[0].contains("14 of the candidate's runs"));
     slow_down(&mut whole.candidate[8], 1.1);
     whole.expect(Decision::Pass);
 
     let mut lab = whole.clone();
     slow_down(&mut lab.candidate[8], 1.5);
     let verdict = lab.expect(Decision::Inconclusive);
-    assert!(verdict.more_pairs_could_help() && verdict.findings[0].message.contains("seed 4"));
+    assert!(verdict.more_pairs_could_help() && message(&verdict.findings[0]).contains("seed 4"));
     lab.clone().with("gate: {tolerances: [{pattern: steady, tolerance: 80%}]}").expect(Decision::Pass);
 
     // Where seeds differ that much on both sides, a seed that the baseline lacks may too.

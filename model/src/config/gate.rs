@@ -4,37 +4,30 @@ use std::{collections::BTreeMap, time::Duration};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 use super::{Http, Share, check_wait};
-use crate::cell::Measure;
+use crate::Measure;
 
 /// How the gate judges.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gate {
     /// Changes to the default tolerances. Of several that match a cell, the last wins.
     pub tolerances: Vec<Tolerance>,
     /// The most pairs that one command measures.
+    #[default(10)]
     pub max_pairs: usize,
     /// How long one command may go on measuring.
     #[serde(deserialize_with = "crate::duration::read")]
     #[schemars(with = "String")]
+    #[default(Duration::from_secs(3 * 3_600))]
     pub time_limit: Duration,
     /// A baseline run that is older than this is not used.
     #[serde(deserialize_with = "crate::duration::read")]
     #[schemars(with = "String")]
+    #[default(Duration::from_secs(7 * 86_400))]
     pub max_age: Duration,
-}
-
-impl Default for Gate {
-    fn default() -> Self {
-        Self {
-            tolerances: Vec::new(),
-            max_pairs: 10,
-            time_limit: Duration::from_secs(3 * 3_600),
-            max_age: Duration::from_secs(7 * 86_400),
-        }
-    }
 }
 
 impl Gate {

@@ -14,6 +14,7 @@ use std::{
 
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
+use smart_default::SmartDefault;
 
 pub use self::{
     gate::{Gate, Prometheus, Tolerance},
@@ -23,9 +24,9 @@ pub use self::{
     target::{Api, GpuSource, Replicas, Sleeps, Target},
 };
 use crate::{
+    Pattern,
     builtin::{self, Size},
     limits,
-    pattern::Pattern,
 };
 
 /// What is wrong with a config, and where.
@@ -34,16 +35,18 @@ use crate::{
 pub struct Error(pub String);
 
 /// The settings of infercanary. Unknown keys are errors.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// How often Prometheus scrapes the exporter. A run's summary stays up for two intervals.
     #[serde(deserialize_with = "crate::duration::read")]
     #[schemars(with = "String")]
+    #[default(Duration::from_secs(15))]
     pub scrape_interval: Duration,
     /// How late the client may be before a request's timings are not the server's.
     #[serde(deserialize_with = "crate::duration::read")]
     #[schemars(with = "String")]
+    #[default(Duration::from_millis(100))]
     pub max_lag: Duration,
     /// The servers to measure.
     pub targets: Vec<Target>,
@@ -58,26 +61,11 @@ pub struct Config {
     /// The token that lets a gate lease on-demand targets. Without one, the control endpoint is off.
     pub control_token: Option<Secret>,
     #[serde(skip)]
+    #[default(builtin::all(Size::Gentle))]
     gentle: Vec<Pattern>,
     #[serde(skip)]
+    #[default(builtin::all(Size::Demanding))]
     demanding: Vec<Pattern>,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            scrape_interval: Duration::from_secs(15),
-            max_lag: Duration::from_millis(100),
-            targets: Vec::new(),
-            patterns: Vec::new(),
-            objectives: Vec::new(),
-            gate: Gate::default(),
-            prometheus: Prometheus::default(),
-            control_token: None,
-            gentle: builtin::all(Size::Gentle),
-            demanding: builtin::all(Size::Demanding),
-        }
-    }
 }
 
 impl Config {

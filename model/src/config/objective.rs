@@ -5,11 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{
-    cell::{Measure, Metric},
-    outcome::Ending,
-    text,
-};
+use crate::{Ending, Measure, text};
 
 /// A ratio, written as `5%` or `0.05`.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize)]
@@ -77,18 +73,9 @@ impl Objective {
         let Measure::Latency(metric, _) = self.measure else { return Some(ending.reply().is_some()) };
         let Some(reply) = ending.reply() else { return metric.counts_unserved().then_some(false) };
         let limit = self.under?;
-        let latency = match metric {
-            Metric::Ttft | Metric::ServedTtft => reply.ttft,
-            Metric::E2e | Metric::ServedE2e => reply.e2e,
-            Metric::Tpot => reply.tpot?,
-            Metric::LongestGap => reply.longest_gap()?,
-            Metric::Gap => {
-                let within = reply.gaps.iter().filter(|gap| u128::from(**gap) < limit.as_micros()).count();
-                return (!reply.gaps.is_empty())
-                    .then(|| within as f64 >= self.share() * reply.gaps.len() as f64);
-            }
-        };
-        Some(latency < limit)
+        let all = metric.observations(reply).count();
+        let within = metric.observations(reply).filter(|latency| *latency < limit).count();
+        (all > 0).then(|| within as f64 >= self.share() * all as f64)
     }
 
     /// The limit in words, without its pattern and shape.

@@ -1,23 +1,20 @@
 //! Patterns as a config spells them.
 
 use std::{
-    fmt,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer};
+use serde_untagged::UntaggedEnumVisitor;
 
 use super::check_names;
 use crate::{
+    Arrivals, ClosedLoop, Length, Load, Pattern, Prompts, Shape, Stage,
     builtin::{self, Size},
-    length::Length,
-    limits,
-    pattern::{Arrivals, ClosedLoop, Load, Pattern, Shape, Stage},
-    prompts::Prompts,
-    text,
+    limits, text,
     trace::{Replay, Trace},
 };
 
@@ -189,22 +186,10 @@ impl ShapeSpec {
 // An untagged derive would swallow the name of a mistyped key.
 impl<'de> Deserialize<'de> for Entry {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Visitor;
-        impl<'de> de::Visitor<'de> for Visitor {
-            type Value = Entry;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a pattern, or the name of a built-in one")
-            }
-
-            fn visit_str<E: de::Error>(self, name: &str) -> Result<Entry, E> {
-                Ok(Entry::Name(name.into()))
-            }
-
-            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Entry, A::Error> {
-                Deserialize::deserialize(de::value::MapAccessDeserializer::new(map)).map(Entry::Pattern)
-            }
-        }
-        deserializer.deserialize_any(Visitor)
+        UntaggedEnumVisitor::new()
+            .expecting("a pattern, or the name of a built-in one")
+            .string(|name| Ok(Self::Name(name.into())))
+            .map(|map| map.deserialize().map(Self::Pattern))
+            .deserialize(deserializer)
     }
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{Address, Http, check_wait};
-use crate::{builtin::Size, limits, named_enum, pattern::Pattern};
+use crate::{Pattern, builtin::Size, limits, named_enum};
 
 /// Tokens a day for a shared target. The gentle patterns every ten minutes need about 36 million.
 const SHARED_BUDGET: u64 = 50_000_000;
@@ -123,28 +123,8 @@ pub struct Target {
 impl Target {
     /// A shared target with default settings.
     pub fn new(name: &str, url: Address) -> Self {
-        Self {
-            name: name.into(),
-            url,
-            model: None,
-            api: Api::default(),
-            revision: None,
-            revision_url: None,
-            dedicated: false,
-            on_demand: false,
-            interval: None,
-            size: None,
-            scale: Self::default_scale(),
-            patterns: Vec::new(),
-            token_budget: None,
-            busy_at: Self::default_busy_at(),
-            sleeps: None,
-            extra_body: serde_json::Map::new(),
-            http: Http::default(),
-            replicas: None,
-            gpus: None,
-            price_per_hour: None,
-        }
+        let keys = serde_json::json!({"name": name, "url": "http://localhost"});
+        Self { url, ..Self::deserialize(keys).expect("every other key has a default") }
     }
 
     fn default_scale() -> f64 {

@@ -10,12 +10,7 @@ use std::{fmt, ops::Range, path::PathBuf, time::Duration};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{
-    limits,
-    pattern::Shape,
-    schedule::{Planned, Prefix},
-    text,
-};
+use crate::{Planned, Prefix, Shape, limits, text};
 
 /// Tokens in one of Mooncake's prefix blocks.
 const BLOCK_TOKENS: u32 = 512;

@@ -2,7 +2,6 @@
 
 mod exposition;
 pub mod gpu_metrics;
-mod lives;
 mod model;
 mod nvml;
 mod page;
@@ -11,24 +10,19 @@ pub mod server_metrics;
 use std::{collections::BTreeSet, time::Duration};
 
 use futures_util::future::join_all;
+use infercanary_io::Error;
 use infercanary_model::{
+    Reading, ServedModel, ServerInfo, ServerSample,
     config::{Replicas, Target},
     gpu::GpuSample,
-    limits,
-    server::{ServerReading, ServerSample},
-    text,
+    limits, text,
 };
 use serde_json::Value;
 use tokio::{sync::mpsc, time::MissedTickBehavior};
 use tokio_util::task::AbortOnDropHandle;
 
-pub(crate) use self::lives::Lives;
 use self::page::Page;
-pub use self::{
-    model::{ServedModel, choose as choose_model},
-    nvml::local_gpus,
-};
-use crate::Error;
+pub use self::{model::choose as choose_model, nvml::local_gpus};
 
 /// Where vLLM, llama.cpp, TGI, Ollama and SGLang tell their version.
 const VERSION_PAGES: [(&str, &str); 5] = [
@@ -39,50 +33,12 @@ const VERSION_PAGES: [(&str, &str); 5] = [
     ("get_server_info", "version"),
 ];
 
-/// Who a server is at one moment. Empty text is unknown.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Look {
-    pub model: ServedModel,
-    pub version: String,
-    /// The text of the target's `revision_url`.
-    revision: Option<String>,
+/// Readings go on until this is dropped.
+pub(crate) struct Watcher {
+    pub readings: mpsc::Receiver<Reading>,
+    _task: AbortOnDropHandle<()>,
 }
 
-impl Look {
-    pub(crate) fn revision(&self) -> &str {
-        self.revision.as_ref().unwrap_or(&self.version)
-    }
-
-    /// Fills in what a page failed to tell. A run without its revision would drop out of the evidence.
-    pub(crate) fn or(mut self, other: &Self) -> Self {
-        if self.version.is_empty() {
-            self.version.clone_from(&other.version);
-        }
-        if self.revision.as_deref() == Some("") && other.revision.is_some() {
-            self.revision.clone_from(&other.revision);
-        }
-        self
-    }
-
-    /// Whether the two know different things. A page that did not answer is no change.
-    pub(crate) fn contradicts(&self, later: &Self) -> bool {
-        let differ = |a: &str, b: &str| !a.is_empty() && !b.is_empty() && a != b;
-        self.model.name != later.model.name
-            || differ(&self.version, &later.version)
-            || differ(self.revision(), later.revision())
-    }
-}
-
-/// The server and its GPUs at one moment. What did not answer is left out.
-#[derive(Default)]
-pub(crate) struct Reading {
-    pub server: ServerReading,
-    pub gpus: Vec<GpuSample>,
-    /// Every replica answered that it has no metrics.
-    has_no_metrics: bool,
-}
-
-/// Reads a target's pages.
 #[derive(Clone, Default)]
 pub(crate) struct Monitor {
     model: String,
@@ -97,7 +53,7 @@ pub(crate) struct Monitor {
 
 impl Monitor {
     /// Finds the target's model and replicas as they are now.
-    pub(crate) async fn connect(&mut self, target: &Target) -> Result<Look, Error> {
+    pub(crate) async fn connect(&mut self, target: &Target) -> Result<ServerInfo, Error> {
         let model = model::find(target).await?;
         if self.version_pages.is_none() {
             self.version_pages = find_version_page(target).await?;
@@ -127,26 +83,30 @@ impl Monitor {
     }
 
     /// Who the server is now.
-    pub(crate) async fn look(&self, target: &Target) -> Result<Look, Error> {
+    pub(crate) async fn info(&self, target: &Target) -> Result<ServerInfo, Error> {
         self.describe(target, model::find(target).await?).await
     }
 
-    async fn describe(&self, target: &Target, model: ServedModel) -> Result<Look, Error> {
-        let mut look = Look { model, ..Look::default() };
+    async fn describe(&self, target: &Target, model: ServedModel) -> Result<ServerInfo, Error> {
+        let mut info = ServerInfo { model, ..ServerInfo::default() };
         for (path, key) in self.version_pages.iter().flatten() {
             let fetched = Page::new(target, target.page_url(path), None)?.found().await;
-            look.version = fetched.and_then(|fetched| version(&fetched.body, key)).unwrap_or_default();
+            info.version = fetched.and_then(|fetched| version(&fetched.body, key)).unwrap_or_default();
         }
         if let Some(url) = &target.revision_url {
             let fetched = Page::new(target, url.url(), None)?.found().await;
-            look.revision =
+            info.revision =
                 Some(fetched.map(|fetched| text::one_line(&fetched.body, 128)).unwrap_or_default());
         }
-        Ok(look)
+        Ok(info)
     }
 
-    /// Reads the server and its GPUs.
     pub(crate) async fn read(&self) -> Reading {
+        self.read_pages().await.0
+    }
+
+    /// A reading, and whether every replica answered that it has no metrics.
+    async fn read_pages(&self) -> (Reading, bool) {
         let replicas = self.replicas.iter().map(|(address, page)| async move {
             let fetched = page.metrics().await.filter(|fetched| !fetched.is_transient())?;
             let mut sample = server_metrics::parse(&fetched.body, &self.model);
@@ -159,7 +119,7 @@ impl Monitor {
         });
         let (server, gpus) = tokio::join!(join_all(replicas), self.read_gpus());
         let has_no_metrics = server.iter().all(|answer| matches!(answer, Some(None)));
-        Reading { server: server.into_iter().flatten().flatten().collect(), gpus, has_no_metrics }
+        ((server.into_iter().flatten().flatten().collect(), gpus), has_no_metrics)
     }
 
     async fn read_gpus(&self) -> Vec<GpuSample> {
@@ -174,15 +134,12 @@ impl Monitor {
         found
     }
 
-    /// Keeps reading until the handle is dropped. A server without metrics at `first` is not asked again.
-    pub(crate) fn watch(
-        &self,
-        every: Duration,
-        first: &Reading,
-    ) -> (AbortOnDropHandle<()>, mpsc::Receiver<Reading>) {
+    /// A reading now, and more to come. A server that has no metrics now is not asked again.
+    pub(crate) async fn watch(&self, every: Duration) -> (Reading, Watcher) {
+        let (first, has_no_metrics) = self.read_pages().await;
         let (hand_over, readings) = mpsc::channel(1);
         let mut monitor = self.clone();
-        monitor.replicas.retain(|_| !first.has_no_metrics);
+        monitor.replicas.retain(|_| !has_no_metrics);
         let watcher = tokio::spawn(async move {
             // Off the beat of evenly spaced requests, which readings would otherwise delay and alias with.
             let every = every.mul_f64(0.973);
@@ -195,7 +152,7 @@ impl Monitor {
                 }
             }
         });
-        (AbortOnDropHandle::new(watcher), readings)
+        (first, Watcher { readings, _task: AbortOnDropHandle::new(watcher) })
     }
 }
 

@@ -1,29 +1,12 @@
 //! Which model a target serves, from its `/v1/models`.
 
-use infercanary_model::{config::Target, text};
+use infercanary_io::{Error, http};
+use infercanary_model::{ServedModel, config::Target, text};
 use reqwest::StatusCode;
 use serde_json::Value;
 
 use super::page::Page;
-use crate::{Error, http, resources, setup::KEY_FIX};
-
-/// The model that a probe asks for.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ServedModel {
-    /// Its name in requests.
-    pub name: Option<String>,
-    /// The most tokens of a prompt and its reply, where the server says.
-    pub context: Option<u32>,
-    /// The server is the simulator.
-    pub simulated: bool,
-}
-
-impl ServedModel {
-    /// The name to send. The config's holds also while the server has not answered.
-    pub(crate) fn asked_of<'a>(&'a self, target: &'a Target) -> Option<&'a str> {
-        target.model.as_deref().or(self.name.as_deref())
-    }
-}
+use crate::setup::KEY_FIX;
 
 pub(super) async fn find(target: &Target) -> Result<ServedModel, Error> {
     let page = Page::new(target, target.api_url("models"), None)?;
@@ -35,7 +18,7 @@ pub(super) async fn find(target: &Target) -> Result<ServedModel, Error> {
     };
     let fetched = match page.fetch().await {
         Ok(fetched) => fetched,
-        Err(error) if resources::ran_out(&error) => return Err(Error::Exhausted),
+        Err(error) if http::ran_out(&error) => return Err(Error::Exhausted),
         Err(error) if error.is_connect() => return Err(unreachable(http::describe(&error))),
         Err(error) => return unlisted(unreachable(http::describe(&error))),
     };

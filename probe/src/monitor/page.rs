@@ -2,17 +2,16 @@
 
 use std::{net::SocketAddr, time::Duration};
 
+use infercanary_io::{
+    Error,
+    http::{self, Transport},
+};
 use infercanary_model::{
     config::{Http, Target},
     limits,
 };
 use reqwest::{Client, StatusCode, header::HeaderMap};
 use url::Url;
-
-use crate::{
-    Error,
-    http::{self, Transport},
-};
 
 /// Pages are small, but a saturated server is slow to get to them.
 const TIMEOUT: Duration = Duration::from_secs(5);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use infercanary_model::server::{ServerSample, Timer};
+use infercanary_model::{ServerSample, Timer};
 
 use super::exposition::{self, Series};
 

@@ -1,53 +1,34 @@
 //! What a streamed reply means. It is handed bytes with their arrival times and reads no clock.
 
-mod chunk;
 mod lines;
 
 use std::time::Duration;
 
-use infercanary_model::{
-    outcome::Reason,
-    reply::{Chunks, Reply, Usage},
-};
+use infercanary_model::{Reason, Reply, Usage, config::Api};
 
-use self::{
-    chunk::{Choice, Chunk},
-    lines::Lines,
-};
+use self::lines::Lines;
+pub use crate::protocol::Failure;
+use crate::protocol::{self, Decode, Decoded};
 
 /// A reply may be this large, and this much more for each token asked for, before it counts as endless.
 const BASE_BYTES: usize = 4 << 20;
 const BYTES_PER_TOKEN: usize = 8 << 10;
 
-/// Why a reply was not served.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
-    /// From the fixed list.
-    pub reason: Reason,
-    /// What the server or the system said.
-    pub detail: String,
-}
-
-impl Failure {
-    pub(crate) fn new(reason: Reason, detail: impl Into<String>) -> Self {
-        Self { reason, detail: detail.into() }
-    }
-}
-
-/// Reads one reply.
 pub struct Stream {
     lines: Lines,
-    events: Events,
+    decode: Decode,
+    events: Decoded,
     bytes_left: usize,
     last_read: Duration,
 }
 
 impl Stream {
     /// For a request that asked for this many tokens.
-    pub fn new(output_tokens: u32) -> Self {
+    pub fn new(api: Api, output_tokens: u32) -> Self {
         Self {
             lines: Lines::default(),
-            events: Events::default(),
+            decode: protocol::of(api).decode,
+            events: Decoded::default(),
             bytes_left: BASE_BYTES + BYTES_PER_TOKEN * output_tokens as usize,
             last_read: Duration::ZERO,
         }
@@ -57,7 +38,7 @@ impl Stream {
     pub fn feed(&mut self, at: Duration, bytes: &[u8]) {
         self.last_read = at;
         self.bytes_left = self.bytes_left.saturating_sub(bytes.len());
-        let fed = self.lines.feed(bytes, |line| self.events.line(at, line));
+        let fed = self.lines.feed(bytes, |line| self.events.line(self.decode, at, line));
         if fed.is_err() || self.bytes_left == 0 {
             self.events.fail(Reason::Malformed, "a line or the whole reply is far too long");
         }
@@ -80,7 +61,7 @@ impl Stream {
 
     /// The prompt's length, if the server has said.
     pub(crate) fn prompt_tokens(&self) -> Option<u32> {
-        self.events.usage.prompt_tokens.filter(|tokens| *tokens > 0)
+        self.events.prompt_tokens.filter(|tokens| *tokens > 0)
     }
 
     /// The result at the end of the stream. `prompt_tokens` stands in where the server sends no usage.
@@ -90,13 +71,8 @@ impl Stream {
         self.feed(self.last_read, b"\n");
         let usage = Usage {
             prompt_tokens: self.prompt_tokens().unwrap_or(prompt_tokens),
-            output_tokens: self
-                .events
-                .usage
-                .completion_tokens
-                .filter(|tokens| *tokens > 0)
-                .unwrap_or(self.tokens()),
-            cached_tokens: self.events.usage.prompt_tokens_details.and_then(|details| details.cached_tokens),
+            output_tokens: self.events.output_tokens.filter(|tokens| *tokens > 0).unwrap_or(self.tokens()),
+            cached_tokens: self.events.cached_tokens,
         };
         let mut events = self.events;
         if let Some(failure) =
@@ -115,79 +91,5 @@ impl Stream {
             events.chunks.push(events.finished_at, false, None);
         }
         events.chunks.finish(usage).ok_or_else(|| Failure::new(Reason::Incomplete, "the reply has no token"))
-    }
-}
-
-/// The meaning of the lines so far.
-#[derive(Default)]
-struct Events {
-    chunks: Chunks,
-    usage: chunk::Usage,
-    seen: u64,
-    seen_role: bool,
-    finished: bool,
-    finished_at: Duration,
-    over: bool,
-    failure: Option<Failure>,
-}
-
-impl Events {
-    fn fail(&mut self, reason: Reason, detail: &str) {
-        if !self.over {
-            (self.over, self.failure) = (true, Some(Failure::new(reason, detail)));
-        }
-    }
-
-    fn line(&mut self, at: Duration, line: &[u8]) {
-        if self.over {
-            return;
-        }
-        let line = String::from_utf8_lossy(line);
-        match line.trim_start_matches('\u{feff}').split_once(':').map(|(field, value)| (field, value.trim()))
-        {
-            Some(("data", "")) => {}
-            Some(("data", "[DONE]")) => (self.over, self.seen) = (true, self.seen + 1),
-            Some(("data", json)) => match serde_json::from_str::<Chunk<'_>>(json) {
-                Ok(chunk) if chunk.is_error() => self.fail(Reason::Stream, json),
-                Ok(chunk) => self.chunk(at, &chunk),
-                Err(error) => self.fail(Reason::Malformed, &format!("a chunk is not a completion: {error}")),
-            },
-            Some(("error", said) | ("event", said @ "error")) => self.fail(Reason::Stream, said),
-            _ => {}
-        }
-    }
-
-    fn chunk(&mut self, at: Duration, chunk: &Chunk<'_>) {
-        self.seen += 1;
-        let total = chunk.usage.and_then(|usage| usage.completion_tokens);
-        if let Some(choice) = chunk.choices.as_deref().and_then(<[_]>::first) {
-            if let Some(reason @ ("abort" | "error")) = choice.finish_reason() {
-                return self.fail(Reason::Stream, &format!("the finish reason is `{reason}`"));
-            }
-            let has_output = choice.has_output();
-            if has_output || self.is_silent_token(choice, total) {
-                self.chunks.push(at, has_output, total);
-            }
-            self.seen_role |= choice.has_role();
-            if choice.finish_reason().is_some() && !self.finished {
-                (self.finished, self.finished_at) = (true, at);
-            }
-        }
-        if let Some(usage) = chunk.usage {
-            self.usage = usage;
-        }
-    }
-
-    /// Whether a chunk without output still holds a token: half a character, or a special token.
-    fn is_silent_token(&self, choice: &Choice<'_>, total: Option<u32>) -> bool {
-        match (self.usage.completion_tokens, total) {
-            _ if self.finished => false,
-            // A running count settles it. Some gateways send zeros until the end, which are none.
-            (Some(before), Some(now)) if before > 0 => now > before,
-            _ if choice.finish_reason().is_some() => false,
-            (_, Some(0)) if self.chunks.tokens() == 0 => false,
-            // TGI repeats the role on every chunk, so only the first one is an announcement.
-            _ => choice.has_empty_text() && (self.seen_role || !choice.has_role()),
-        }
     }
 }

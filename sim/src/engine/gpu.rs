@@ -22,11 +22,8 @@ pub struct GpuReading {
     pub memory_free_mib: f64,
     /// Mean power over the last second.
     pub watts: f64,
-    /// Energy since the start.
     pub joules: f64,
-    /// The SM clock.
     pub clock_mhz: f64,
-    /// The temperature.
     pub celsius: f64,
     /// NVML's bits: 0x1 for idle, 0x20 for a thermal slowdown.
     pub throttle_reasons: u64,

@@ -12,16 +12,16 @@ mod timing;
 
 use std::{collections::VecDeque, time::Duration};
 
-use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
-
-use crate::{Error, Faults, Profile};
 use gpu::Gpu;
 pub use gpu::GpuReading;
 use kv::KvCache;
+use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 pub use request::{Event, Finish, Prefix, Refusal, Request, Step};
 use scheduler::Scheduler;
 use sequence::{Fate, Sequence};
 pub use stats::{Histogram, Stats};
+
+use crate::{Error, Faults, Profile};
 
 /// A simulated model server. Times count from its start.
 ///
@@ -187,7 +187,6 @@ impl Engine {
         self.run_factor = factor;
     }
 
-    /// The settings in force.
     pub fn profile(&self) -> &Profile {
         &self.profile
     }

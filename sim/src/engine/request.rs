@@ -7,7 +7,6 @@ use std::time::Duration;
 pub struct Request {
     /// The caller's name for it, unique among those in flight.
     pub id: u64,
-    /// The prompt's length.
     pub prompt_tokens: u32,
     /// The reply's length, unless the context or a fault ends it sooner.
     pub output_tokens: u32,
@@ -68,12 +67,7 @@ pub enum Refusal {
         "This model's maximum context length is {context} tokens, \
          and your prompt of {prompt} input tokens leaves no room for output."
     )]
-    TooLong {
-        /// The prompt's tokens.
-        prompt: u32,
-        /// The context length.
-        context: u32,
-    },
+    TooLong { prompt: u32, context: u32 },
     /// The queue is at its limit.
     #[error("Too many requests are waiting.")]
     QueueFull,
@@ -83,7 +77,6 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    /// The HTTP status that says it.
     pub fn status(self) -> u16 {
         match self {
             Self::Empty | Self::TooLong { .. } => 400,
@@ -93,7 +86,6 @@ impl Refusal {
     }
 }
 
-/// How a reply ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Finish {
     /// At the length asked for, or at the end of the context.
@@ -107,7 +99,6 @@ pub enum Finish {
 /// One token of a reply, or with [`Finish::Error`] its failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Event {
-    /// The request's id.
     pub id: u64,
     /// When the client gets it: the step's end, plus network delay and the request's own stall.
     /// One request's events are in order of time; those of different requests need not be.
@@ -120,10 +111,8 @@ pub struct Event {
     pub finish: Option<Finish>,
 }
 
-/// What one step did.
 #[derive(Clone, Copy, Debug)]
 pub struct Step<'a> {
-    /// When it ends.
     pub end: Duration,
     /// At most one event for each request in it.
     pub events: &'a [Event],

@@ -19,7 +19,6 @@ const REQUEST: &[f64] = &[
 /// happen outside it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stats {
-    /// Requests in the batch.
     pub running: usize,
     /// Requests that the scheduler has seen and left waiting.
     pub waiting: usize,
@@ -29,15 +28,12 @@ pub struct Stats {
     pub preemptions: u64,
     /// Prompt tokens looked up in the prefix cache.
     pub prefix_queries: u64,
-    /// Those that were found.
     pub prefix_hits: u64,
     /// Tokens of the prompts that reached their first token, cached or not.
     pub prompt_tokens: u64,
-    /// Tokens generated.
     pub generation_tokens: u64,
     /// Replies that reached their length.
     pub finished_length: u64,
-    /// Replies that stopped early.
     pub finished_stop: u64,
     /// Replies that ended in an error event.
     pub finished_error: u64,
@@ -79,7 +75,6 @@ impl Stats {
 pub struct Histogram {
     /// All observations together, in seconds.
     pub sum: f64,
-    /// How many there were.
     pub count: u64,
     bounds: &'static [f64],
     counts: [u64; FIRST_TOKEN.len() + 1],

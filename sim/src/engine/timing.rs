@@ -1,19 +1,16 @@
 //! How long a step takes: its cost, the noise, and the stalls that it runs into.
 
-use std::{f64::consts::TAU, time::Duration};
+use std::time::Duration;
 
 use rand::{RngExt, rngs::Xoshiro256PlusPlus};
+use rand_distr::StandardNormal;
 
 use super::gpu::Gpu;
 use crate::{Faults, Profile};
 
 /// A log-normal factor with a median of 1.
 pub(super) fn noise(random: &mut Xoshiro256PlusPlus, sigma: f64) -> f64 {
-    if sigma == 0.0 {
-        return 1.0;
-    }
-    let radius = (-2.0 * (1.0 - random.random::<f64>()).ln()).sqrt();
-    (sigma * radius * (TAU * random.random::<f64>()).cos()).exp()
+    (sigma * random.sample::<f64, _>(StandardNormal)).exp()
 }
 
 /// The work in a step.

@@ -12,6 +12,7 @@ use axum::{
     routing::{get, post},
 };
 use futures_util::stream;
+use infercanary_model::config::Api;
 use serde_json::{Value, json};
 
 use super::{
@@ -19,7 +20,7 @@ use super::{
     live::Live,
     metrics,
     prompt::Body,
-    reply::{Api, Failure, Writer},
+    reply::{Failure, Writer},
 };
 use crate::Finish;
 

@@ -46,7 +46,6 @@ impl Live {
         }
     }
 
-    /// The engine's time.
     pub fn now(&self) -> Duration {
         self.origin.elapsed()
     }

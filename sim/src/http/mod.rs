@@ -3,7 +3,7 @@
 mod api;
 mod live;
 mod metrics;
-mod prompt;
+pub(crate) mod prompt;
 mod reply;
 #[cfg(test)]
 mod tests;
@@ -16,10 +16,10 @@ use std::{
 };
 
 use axum::serve::ListenerExt;
+use live::Live;
 use tokio::sync::oneshot;
 
 use crate::{Engine, Error, Faults, Profile, SimArgs, Stats};
-use live::Live;
 
 const VERSION: &str = concat!("simulated-", env!("CARGO_PKG_VERSION"));
 
@@ -87,7 +87,6 @@ impl Server {
         format!("http://{}", self.address)
     }
 
-    /// The address that it listens on.
     pub fn address(&self) -> SocketAddr {
         self.address
     }

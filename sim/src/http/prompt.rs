@@ -10,6 +10,9 @@ use crate::Prefix;
 const TEMPLATE_HEAD: [u32; 3] = [1, 2, 3];
 const TEMPLATE_TAIL: [u32; 5] = [4, 5, 1, 6, 3];
 
+/// The tokens that the chat template adds to a prompt.
+pub(crate) const TEMPLATE_TOKENS: u32 = (TEMPLATE_HEAD.len() + TEMPLATE_TAIL.len()) as u32;
+
 /// The fields that matter, of any POST. Like vLLM, we let others pass.
 #[derive(Deserialize)]
 pub(super) struct Body {

@@ -5,6 +5,7 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
+use infercanary_model::config::Api;
 use serde_json::{Value, json};
 
 use super::{VERSION, prompt::StreamOptions};
@@ -12,12 +13,6 @@ use crate::{Event, Finish, Refusal};
 
 /// A reply's text, one word a token, over and over.
 const WORDS: [&str; 5] = [" this", " is", " a", " simulated", " reply"];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Api {
-    Chat,
-    Completions,
-}
 
 /// An HTTP status and its message.
 pub(super) struct Failure(pub u16, pub String);

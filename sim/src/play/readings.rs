@@ -1,8 +1,8 @@
 //! What the probe would read from the simulator's metrics pages.
 
 use infercanary_model::{
+    ServerReading, ServerSample, Timer,
     gpu::{Field, GpuSample},
-    server::{ServerReading, ServerSample, Timer},
 };
 
 use crate::{GpuReading, Histogram, Stats};

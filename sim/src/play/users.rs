@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use infercanary_model::{histogram::Histogram, outcome::Ending, schedule::Planned};
+use infercanary_model::{Ending, Histogram, Planned};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
+use rand_distr::Exp1;
 
 /// Poisson arrivals of requests with 512 prompt and 128 output tokens.
 pub struct Users {
@@ -31,7 +32,7 @@ impl Users {
 
     pub(super) fn next_arrival(&mut self, now: Duration) -> Duration {
         *self.next.get_or_insert_with(|| {
-            let wait = -(1.0 - self.random.random::<f64>()).ln() / self.rate;
+            let wait = self.random.sample::<f64, _>(Exp1) / self.rate;
             now.saturating_add(Duration::try_from_secs_f64(wait).unwrap_or(Duration::MAX))
         })
     }

@@ -1,106 +1,142 @@
-//! Requests in flight on virtual time: what the HTTP client does for real ones.
+//! The driver's wire over a simulated server and virtual time.
 
-use std::{cmp::Reverse, collections::BinaryHeap, time::Duration};
+use std::{iter::Peekable, time::Duration};
 
 use infercanary_model::{
-    outcome::{Ending, Reason},
-    reply::{Chunks, Usage},
-    schedule::Planned,
+    Attempt, Calibration, Driver, Ending, Input, Pattern, Planned, Reading, ServerInfo, Wire,
+    schedule::Schedule,
 };
 
-use crate::{Engine, Event, Finish, Prefix, Request};
+use super::{
+    flights::{Flights, Sender},
+    readings,
+    users::Users,
+};
+use crate::{Engine, Error, Profile, http::prompt::TEMPLATE_TOKENS};
 
-#[derive(Clone, Copy)]
-pub(super) enum Sender {
-    Canary { run: u64 },
-    User,
+/// One deployment of a simulated server, with its clock.
+pub struct World {
+    pub engine: Engine,
+    /// Other people's traffic. It goes on between runs too.
+    pub users: Users,
+    /// The time since the server started.
+    pub now: Duration,
+    flights: Flights,
+    runs: u64,
 }
 
-struct Flight {
-    sender: Sender,
-    planned: Planned,
-    sent: Duration,
-    ends: Duration,
-    chunks: Chunks,
-    /// What it comes to at `ends`, unless a later event says better.
-    ending: Ending,
-}
-
-#[derive(Default)]
-pub(super) struct Wire {
-    /// By the id that the engine knows them under. Ids are reused.
-    flights: Vec<Option<Flight>>,
-    free: Vec<usize>,
-    /// Holds stale entries too: the timeouts of requests that ended sooner.
-    ends: BinaryHeap<Reverse<(Duration, usize)>>,
-}
-
-impl Wire {
-    pub(super) fn send(
-        &mut self,
-        engine: &mut Engine,
-        now: Duration,
-        sender: Sender,
-        planned: Planned,
-        timeout: Duration,
-    ) {
-        let id = self.free.pop().unwrap_or_else(|| {
-            self.flights.push(None);
-            self.flights.len() - 1
-        });
-        let prefix = match sender {
-            // Each run has new text.
-            Sender::Canary { run } if !planned.prefix.blocks.is_empty() => Prefix::Blocks {
-                hashes: planned.prefix.blocks.iter().map(|block| block ^ (run << 40)).collect(),
-                tokens_each: planned.prefix.block_tokens,
-            },
-            _ => Prefix::None,
-        };
-        let Planned { prompt_tokens, output_tokens, .. } = planned;
-        let (ends, ending) =
-            match engine.submit(now, Request { id: id as u64, prompt_tokens, output_tokens, prefix }) {
-                Ok(()) => (now + timeout, Ending::Timeout),
-                Err(refusal) => (now, Ending::Error(Reason::of_status(refusal.status()))),
-            };
-        self.flights[id] =
-            Some(Flight { sender, planned, sent: now, ends, chunks: Chunks::default(), ending });
-        self.ends.push(Reverse((ends, id)));
+impl World {
+    pub(super) fn new(profile: Profile) -> Result<Self, Error> {
+        let users = Users::new(profile.seed.unwrap_or(0));
+        Ok(Self {
+            engine: Engine::new(profile)?,
+            users,
+            now: Duration::ZERO,
+            flights: Flights::default(),
+            runs: 0,
+        })
     }
 
-    pub(super) fn receive(&mut self, events: &[Event]) {
-        for event in events {
-            let id = event.id as usize;
-            let Some(flight) = self.flights[id].as_mut().filter(|flight| event.at <= flight.ends) else {
-                continue;
-            };
-            if event.finish != Some(Finish::Error) {
-                flight.chunks.push(event.at - flight.sent, true, Some(event.tokens));
+    /// What the server counts for a chat message of so many words.
+    pub(super) fn tokens(&self, words: usize) -> u32 {
+        words as u32 + TEMPLATE_TOKENS
+    }
+
+    fn read(&mut self) -> Reading {
+        (readings::server(self.engine.stats()), vec![readings::gpu(self.engine.gpu(self.now))])
+    }
+
+    /// Runs the server and its users until `until`, or until a canary request ends.
+    pub(super) fn advance(&mut self, until: Duration) -> Option<(Planned, Ending)> {
+        loop {
+            let never = Duration::MAX;
+            let (end, user) = (self.flights.next_end().unwrap_or(never), self.users.next_arrival(self.now));
+            let step = self.engine.next_step().unwrap_or(never);
+            self.now = until.min(end).min(user).min(step).max(self.now);
+            if end <= self.now {
+                match self.flights.end(&mut self.engine) {
+                    Some((Sender::Canary { .. }, planned, ending)) => return Some((planned, ending)),
+                    Some((Sender::User, _, ending)) => self.users.record(&ending),
+                    None => {}
+                }
+            } else if user <= self.now {
+                let planned = self.users.arrive();
+                let tokens = planned.prompt_tokens;
+                self.flights.send(
+                    &mut self.engine,
+                    self.now,
+                    Sender::User,
+                    (planned, tokens),
+                    Users::TIMEOUT,
+                );
+            } else if until <= self.now {
+                return None;
+            } else {
+                self.flights.receive(self.engine.step(self.now).events);
             }
-            let Some(finish) = event.finish else { continue };
-            let usage = Usage {
-                prompt_tokens: flight.planned.prompt_tokens,
-                output_tokens: event.tokens,
-                cached_tokens: Some(event.cached_tokens),
-            };
-            let reply = std::mem::take(&mut flight.chunks).finish(usage).filter(|_| finish != Finish::Error);
-            (flight.ends, flight.ending) =
-                (event.at, reply.map_or(Ending::Error(Reason::Stream), Ending::Ok));
-            self.ends.push(Reverse((event.at, id)));
+        }
+    }
+}
+
+pub(super) struct VirtualWire<'a> {
+    world: &'a mut World,
+    pattern: &'a Pattern,
+    schedule: Peekable<Schedule<'a>>,
+    sizing: (Calibration, Option<u32>),
+    beat: Duration,
+    start: Duration,
+    next_reading: Duration,
+}
+
+impl<'a> VirtualWire<'a> {
+    pub(super) fn new(world: &'a mut World, driver: &Driver, pattern: &'a Pattern, seed: u32) -> Self {
+        world.runs += 1;
+        let (schedule, start) = (Schedule::new(pattern, seed).peekable(), world.now);
+        let sizing = (driver.calibration, driver.server.model.context);
+        Self { world, pattern, schedule, sizing, beat: driver.beat(), start, next_reading: start }
+    }
+}
+
+impl Wire for VirtualWire<'_> {
+    type Request = ();
+
+    fn clock(&self) -> (Duration, Duration) {
+        (self.start, self.world.now)
+    }
+
+    fn unix_seconds(&self) -> f64 {
+        self.world.now.as_secs_f64()
+    }
+
+    async fn next(&mut self, due: bool, last_stage: bool) -> Input<()> {
+        let now = self.world.now;
+        let due = due.then(|| self.schedule.peek().map_or(now, |planned| self.start + planned.at));
+        let last_stage = last_stage.then(|| self.start + self.pattern.duration().unwrap_or_default());
+        let wake = [due, last_stage].into_iter().flatten().fold(self.next_reading, Duration::min);
+        if now >= self.next_reading {
+            self.next_reading += self.pattern.sample_interval();
+            Input::Read(self.world.read())
+        } else if due.is_some_and(|due| due <= now) {
+            Input::Due(self.schedule.next().map(|planned| (planned, ())))
+        } else if wake <= now {
+            Input::LastStage
+        } else {
+            let ended = self.world.advance(wake.min(now + self.beat));
+            ended.map_or(Input::Beat, |(planned, ending)| {
+                Input::Ended(planned, Attempt { ending, ..Attempt::default() })
+            })
         }
     }
 
-    pub(super) fn next_end(&self) -> Option<Duration> {
-        self.ends.peek().map(|Reverse((at, _))| *at)
+    fn send(&mut self, planned: Planned, (): ()) {
+        let ((calibration, context), world) = (self.sizing, &mut *self.world);
+        let generated = world.tokens(calibration.words(&planned, context));
+        let tokens = if planned.prompt.is_some() { planned.prompt_tokens } else { generated };
+        let sender = Sender::Canary { run: world.runs };
+        world.flights.send(&mut world.engine, world.now, sender, (planned, tokens), self.pattern.timeout);
     }
 
-    /// Takes the request that ends at [`Self::next_end`], unless that entry was stale.
-    pub(super) fn end(&mut self, engine: &mut Engine) -> Option<(Sender, Planned, Ending)> {
-        let Reverse((at, id)) = self.ends.pop()?;
-        let flight = self.flights[id].take_if(|flight| flight.ends == at)?;
-        if flight.ending == Ending::Timeout {
-            engine.abort(id as u64);
-        }
-        self.free.push(id);
-        Some((flight.sender, flight.planned, flight.ending))
+    async fn close(self) -> (Reading, Option<ServerInfo>) {
+        (self.world.read(), None)
     }
 }

@@ -8,11 +8,11 @@ mod yaml;
 
 use std::{fmt::Display, ops::RangeInclusive, time::Duration};
 
+pub use args::SimArgs;
 use clap::{ArgAction, Parser};
+pub use faults::{Faults, StallPoint};
 
 use crate::Error;
-pub use args::SimArgs;
-pub use faults::{Faults, StallPoint};
 
 const DEFAULT_CONTEXT: u32 = 32_768;
 

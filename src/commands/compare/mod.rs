@@ -1,9 +1,6 @@
 //! `infercanary compare`.
 
-mod contender;
-mod pairs;
-mod secrets;
-mod server;
+pub mod testbed;
 
 use std::{
     path::{Path, PathBuf},
@@ -11,18 +8,16 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, ensure};
+use infercanary_gate::serve::{self, Recipe, Secrets};
+use infercanary_io::files::{self, RunFile};
+use infercanary_judge::evidence;
 use infercanary_model::{
     builtin::Size,
     config::{Config, Target},
     limits, text,
 };
-use infercanary_probe::files::{self, RunFile};
 
-pub use self::{
-    contender::{Contender, Deploy},
-    pairs::Comparison,
-};
-use self::{secrets::Secrets, server::Recipe};
+use self::testbed::{Deploy, Side};
 use crate::{
     conclusion::{self, Judged},
     selection::{self, Traffic},
@@ -97,27 +92,17 @@ impl Args {
         );
 
         let (out, earlier) = RunFile::open_if(self.out.as_deref())?;
-        let contender = |side: usize| {
-            let (target, given) = (&config.targets[side], given[side]);
-            let probe = selection::probe(&config, target)?;
-            anyhow::Ok(match &self.serve {
-                Some(serve) => {
-                    Contender::new(given, probe, Deploy::Started(self.recipe(serve, given, secrets.clone())?))
-                }
-                None => Contender::new(&target.url.to_string(), probe, Deploy::Running),
-            })
+        let side = |index: usize| {
+            let (target, given) = (&config.targets[index], given[index]);
+            let (label, deploy) = match &self.serve {
+                Some(serve) => (given.clone(), Deploy::Started(self.recipe(serve, given, secrets.clone())?)),
+                None => (target.url.to_string(), Deploy::Running),
+            };
+            anyhow::Ok(Side { label, probe: selection::probe(&config, target)?, deploy })
         };
-        let (mut sides, mut history) = ([contender(0)?, contender(1)?], self.conclusion.history()?);
-        // Where only the server's version names the candidate, earlier runs may be of another profile.
-        let add_up = config.targets[1].revision.is_some() || config.targets[1].revision_url.is_some();
-        for run in earlier {
-            match NAMES.iter().position(|name| *name == run.target).filter(|_| add_up) {
-                Some(side) => sides[side].runs.push(run),
-                None if run.target == NAMES[0] => history.push(run),
-                None => {}
-            }
-        }
-        Comparison { config: &config, sides, history, out }.decide().await
+        let mut earlier = evidence::resumed(earlier, [&config.targets[0], &config.targets[1]]);
+        earlier[2].extend(self.conclusion.history()?);
+        testbed::compare(&config, [side(0)?, side(1)?], earlier, out).await
     }
 
     fn target(&self, config: &Config, given: &str) -> Result<Target> {
@@ -125,7 +110,7 @@ impl Args {
             None => selection::target(config, given)
                 .map_err(|error| anyhow!("{error}; a profile needs --serve"))?,
             Some(serve) => {
-                let mut target = selection::at_url(server::address(&self.url, 1)?);
+                let mut target = selection::at_url(serve::address(&self.url, 1)?);
                 let profile =
                     files::read(Path::new(given), limits::DATA_BYTES).map_err(|cause| anyhow!(cause))?;
                 target.revision =

@@ -6,15 +6,12 @@
 
 use std::time::Duration;
 
-use crate::process::say;
 use anyhow::{Result, ensure};
 use infercanary_model::{
-    cell::Measure,
-    config::Objective,
-    pattern::{Arrivals, ClosedLoop, Load, Pattern, Shape, Stage},
-    summary::Summary,
-    text,
+    Arrivals, ClosedLoop, Load, Measure, Pattern, Shape, Stage, Summary, config::Objective, text,
 };
+
+use crate::process::say;
 
 /// The most requests that are ever in flight.
 pub(super) const MOST_CONCURRENCY: u32 = 1024;
@@ -91,8 +88,7 @@ fn meets(run: &Summary, objective: &Objective) -> bool {
     match objective.measure {
         Measure::Delivery => run.delivery >= Some(objective.share()),
         Measure::Latency(metric, percentile) => run.shapes.values().all(|shape| {
-            shape
-                .metric(metric)
+            shape[metric]
                 .get(percentile)
                 .zip(objective.under)
                 .is_some_and(|(seconds, limit)| seconds < limit.as_secs_f64())
@@ -115,7 +111,7 @@ mod tests {
                 .unwrap();
         let measure = async |pattern| Ok(player.run(&pattern, 0).summary);
         let capacity = find(&Shape::new("small", 512, 128, 1.0), &config.objectives, measure).await.unwrap();
-        (capacity.rate, player.now())
+        (capacity.rate, player.world.now)
     }
 
     /// The requests a second that keep `batch` running: 128 steps and one prefill for each.

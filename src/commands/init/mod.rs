@@ -12,13 +12,10 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use infercanary_model::{
+    ClosedLoop, Load, Measure, Metric, Pattern, Percentile, Shape, Summary,
     builtin::{self, Size},
-    cell::{Measure, Metric, Percentile},
     config::{Api, Config, Objective, Share, Target},
-    limits,
-    pattern::{ClosedLoop, Load, Pattern, Shape},
-    summary::Summary,
-    text,
+    limits, text,
 };
 use infercanary_probe::Probe;
 
@@ -26,7 +23,7 @@ use self::{
     capacity::{Capacity, MOST_CONCURRENCY},
     template::Findings,
 };
-use crate::{measure, process, selection};
+use crate::{process, selection};
 
 /// The tokens of the longest built-in shape.
 const LONGEST_SHAPE: u32 = 2048;
@@ -77,7 +74,7 @@ pub async fn run(args: Args) -> Result<()> {
         Target { model: args.model.clone(), api: args.api, ..selection::target(&config, &args.target)? };
     let mut probe = selection::probe(&config, &target)?;
     probe.identify().await?;
-    let model = probe.model().clone();
+    let model = probe.driver.server.model.clone();
     let mut findings = Findings {
         target: Target { model: model.name, ..target },
         size: args.size,
@@ -153,12 +150,12 @@ impl Args {
 
     async fn probe_capacity(&self, probe: &mut Probe, findings: &mut Findings) -> Result<()> {
         let alone = Load::Closed(ClosedLoop { concurrency: 1, requests: 2 });
-        measure::check(probe, &[capacity::pattern(&small(findings), alone.clone())]).await?;
-        findings.shortest_prompt = probe.shortest_prompt();
+        probe.check(&[capacity::pattern(&small(findings), alone.clone())]).await?;
+        findings.shortest_prompt = probe.driver.calibration.shortest();
         let mut measure = async |pattern: Pattern| valid_run(probe, &pattern).await;
         let lone_ttft = loop {
             let run = measure(capacity::pattern(&small(findings), alone.clone())).await?;
-            let ttft = run.shapes.values().find_map(|shape| shape.served_ttft.p50);
+            let ttft = run.shapes.values().find_map(|shape| shape[Metric::ServedTtft].p50);
             let ttft = ttft.context("the server served no request; `infercanary run` shows why")?;
             if ttft <= SLOW_TTFT || findings.shrink >= MOST_SHRINK {
                 break ttft;

@@ -3,10 +3,9 @@
 use std::{fmt::Write, time::Duration};
 
 use infercanary_model::{
+    Length, Load, Pattern, Shape,
     builtin::{self, Size},
     config::{Objective, Secret, Target},
-    length::Length,
-    pattern::{Load, Pattern, Shape},
     text,
 };
 use serde_json::json;
@@ -19,7 +18,6 @@ const DEMANDING_SHARE: f64 = 0.37;
 /// Requests in a demanding `steady` run, for its p99.
 const STEADY_REQUESTS: f64 = 300.0;
 
-/// What `init` has learnt.
 pub(super) struct Findings {
     pub target: Target,
     pub size: Size,

@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command, sync::Arc, time::SystemTime};
 
-use infercanary_model::summary::Invalid;
+use infercanary_model::Invalid;
 use tokio::sync::Semaphore;
 
 use crate::support::{

@@ -3,8 +3,8 @@
 use std::{process::Command, time::Duration};
 
 use infercanary_model::{
+    Invalid,
     run::{self, Run},
-    summary::Invalid,
 };
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 

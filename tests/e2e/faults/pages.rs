@@ -11,7 +11,7 @@ use std::{
     },
 };
 
-use infercanary_model::figure::Figure;
+use infercanary_model::Figure;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 

@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
-use infercanary_model::{run, summary::Summary};
+use infercanary_model::{Summary, run};
 use rustix::process::Signal;
 use tokio::io::AsyncReadExt;
 

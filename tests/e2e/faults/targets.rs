@@ -10,7 +10,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use infercanary_model::{outcome::Reason, summary::Invalid};
+use infercanary_model::{Invalid, Metric, Reason};
 use infercanary_sim::{Profile, Server};
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use tokio::{
@@ -179,7 +179,7 @@ async fn any_mix_of_faults_and_split_replies_adds_up_to_what_the_server_did() {
     assert_eq!((run.offered, outcomes.ok + outcomes.error + outcomes.dropped), (300, 300));
     assert_eq!((outcomes.ok + outcomes.error, &run.errors), (mock.traffic().len() as u64, &errors));
     assert_eq!(
-        (run.shapes["s"].output_tokens, run.shapes["s"].gap.count),
+        (run.shapes["s"].output_tokens, run.shapes["s"][Metric::Gap].count),
         (4 * outcomes.ok, 3 * outcomes.ok)
     );
 }
@@ -204,7 +204,10 @@ async fn a_request_at_the_cap_is_dropped_and_one_that_is_abandoned_is_cancelled(
         pattern(2, 200, "max_in_flight: 1, timeout: 2s").replace("output_tokens: 4", "output_tokens: 9000");
     let run = run_once(&server.url(), &slow).await;
     assert_eq!((run.offered, run.outcomes.timeout, run.outcomes.dropped, run.peak_in_flight), (2, 1, 1, 1));
-    assert_eq!((run.shapes["s"].ttft.p50, run.shapes["s"].served_ttft.p50), (Some(2.0), None));
+    assert_eq!(
+        (run.shapes["s"][Metric::Ttft].p50, run.shapes["s"][Metric::ServedTtft].p50),
+        (Some(2.0), None)
+    );
     wait_for("the server aborts it", || server.stats().aborted == 1).await;
 }
 

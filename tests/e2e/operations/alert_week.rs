@@ -3,13 +3,11 @@
 
 use std::{collections::BTreeMap, f64::consts::TAU, fs, ops::Range, process::Command, time::Duration};
 
-use infercanary_exporter::Tails;
+use infercanary_exporter::{HoldBack, Tails};
 use infercanary_model::{
+    Histogram, Metric,
     builtin::{self, Size},
-    cell::Metric,
     config::Target,
-    histogram::Histogram,
-    holdback::HoldBack,
     run::Run,
     schedule::seed_of_round,
 };
@@ -44,8 +42,9 @@ fn play(seed: u64, round: usize, users: f64, mut faults: Faults, tails: &mut Tai
     let profile =
         Profile { seed: Some(seed), step_noise: 0.03, process_noise: 0.03, faults, ..Profile::default() };
     let mut player = Player::new(profile).unwrap();
-    player.hold_back = Some(HoldBack::new(Target::new("t", "http://127.0.0.1".parse().unwrap()).busy_at));
-    player.users.set_rate(users);
+    player.driver.admission =
+        Some(Box::new(HoldBack::new(Target::new("t", "http://127.0.0.1".parse().unwrap()).busy_at)));
+    player.world.users.set_rate(users);
     player.wait(Duration::from_secs(10));
     let run = |pattern| {
         let run = player.run(&pattern, seed_of_round(round as u64));

@@ -9,10 +9,10 @@ use std::{
 
 use axum::{Router, routing::get};
 use infercanary_model::{
+    Summary,
     builtin::{self, Size},
     run,
     series::{self, PREFIX, Sample},
-    summary::Summary,
 };
 use infercanary_sim::{Player, Profile};
 

@@ -7,7 +7,7 @@ use std::{
     process::Command,
 };
 
-use infercanary_model::{run, summary::Summary};
+use infercanary_model::{Summary, run};
 use infercanary_sim::{Profile, Server};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;

@@ -14,5 +14,5 @@ pub async fn serve(app: axum::Router) -> SocketAddr {
 
 /// A client for servers on loopback.
 pub fn client() -> reqwest::Client {
-    infercanary_probe::http::client(&Http::default(), &"http://127.0.0.1".parse().unwrap()).unwrap()
+    infercanary_io::http::client(&Http::default(), &"http://127.0.0.1".parse().unwrap()).unwrap()
 }

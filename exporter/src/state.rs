@@ -1,0 +1,135 @@
+//! What workers write and the web server reads. Locks are held only to copy or swap.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Instant,
+};
+
+use infercanary_model::{
+    ServerReading, Summary,
+    config::Secret,
+    gpu::GpuSample,
+    series::{self, Sample},
+};
+
+use crate::{
+    budget::Budget,
+    devices::Devices,
+    leases::LeaseSlot,
+    live::{self, Counters, LivePattern},
+    lock,
+    plan::Plan,
+    shard::Shard,
+    tails::Tail,
+};
+
+/// What a target's worker is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum Activity {
+    #[default]
+    Waiting,
+    Running,
+    Silent,
+    Unleased,
+    OverBudget,
+}
+
+/// A finished run, as it is scraped.
+pub(crate) struct Published {
+    pub summary: Summary,
+    pub samples: Vec<Sample>,
+    pub at: Instant,
+}
+
+/// The changing part of a target's series.
+#[derive(Clone, Default)]
+pub(crate) struct Status {
+    pub activity: Activity,
+    /// Unknown until the target has been asked.
+    pub up: Option<bool>,
+    /// Why the target cannot be measured.
+    pub problem: Option<String>,
+    pub running: Option<String>,
+    /// Why a pattern is left out, by its name.
+    pub unfit: BTreeMap<String, String>,
+    /// The latest readings. There are none between runs, when nothing is read.
+    pub server: ServerReading,
+    pub gpus: Vec<GpuSample>,
+    pub cold_start_seconds: Option<f64>,
+    /// By pattern.
+    pub last_runs: BTreeMap<String, Arc<Published>>,
+    pub tails: Arc<[Tail]>,
+    /// Rounds begun, which decides the next seed.
+    pub rounds: u64,
+    pub budget: Budget,
+}
+
+pub(crate) struct Entry {
+    pub plan: Plan,
+    /// In the order of the plan's patterns.
+    pub live: Vec<Arc<LivePattern>>,
+    pub setup_tokens: Counters<&'static str>,
+    /// By whether the server woke in time.
+    pub cold_starts: Counters<bool>,
+    pub lease_slot: LeaseSlot,
+    pub devices: Arc<Mutex<Devices>>,
+    status: Mutex<Status>,
+}
+
+impl Entry {
+    /// The entry for a plan. It carries on from `before`, so a reload loses no run, count or spent budget.
+    pub(crate) fn new(plan: Plan, before: Option<&Self>) -> Self {
+        let live = |pattern| {
+            let before = before.filter(|before| before.plan.objectives == plan.objectives);
+            let kept = before.and_then(|before| {
+                Some(&before.live[before.plan.patterns.iter().position(|old| old == pattern)?])
+            });
+            kept.inspect(|live| live.set_in_flight(0))
+                .cloned()
+                .unwrap_or_else(|| LivePattern::new(pattern, &plan.objectives))
+        };
+        let Status { mut last_runs, rounds, budget, .. } = before.map(Self::status).unwrap_or_default();
+        last_runs.retain(|name, _| plan.patterns.iter().any(|pattern| pattern.name == *name));
+        Self {
+            live: plan.patterns.iter().map(live).collect(),
+            setup_tokens: live::token_counters(),
+            cold_starts: Counters::new([false, true]),
+            lease_slot: LeaseSlot::default(),
+            devices: before.map(|before| before.devices.clone()).unwrap_or_default(),
+            status: Mutex::new(Status { last_runs, rounds, budget, ..Status::default() }),
+            plan,
+        }
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        lock(&self.status).clone()
+    }
+
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Status) -> T) -> T {
+        change(&mut lock(&self.status))
+    }
+
+    /// Swaps in all of a run's gauges at once.
+    pub(crate) fn publish(&self, summary: Summary) {
+        let run = Published { samples: series::to_samples(&summary), at: Instant::now(), summary };
+        self.update(|status| status.last_runs.insert(run.summary.pattern.clone(), Arc::new(run)));
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct ExporterState {
+    pub targets: BTreeMap<String, Arc<Entry>>,
+    pub control_token: Option<Secret>,
+    pub shard: Shard,
+    /// The config has no targets, so this is no replica of a fleet.
+    pub gpu_only: bool,
+    pub reload_failed: bool,
+    /// When the config was last loaded, in Unix seconds.
+    pub loaded: f64,
+    /// When Prometheus last began a scrape.
+    pub scraped: Option<Instant>,
+}
+
+pub(crate) type Shared = Arc<Mutex<ExporterState>>;

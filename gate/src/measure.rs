@@ -1,0 +1,45 @@
+//! The one loop that measures until the judge can decide.
+
+use std::{ops::ControlFlow, time::Duration};
+
+use anyhow::Result;
+use infercanary_judge::{FEWEST_PAIRS, Note, Stop, Verdict};
+use infercanary_model::config::Gate;
+
+#[expect(async_fn_in_trait, reason = "the gate runs on one thread")]
+pub trait Pairs {
+    /// What the judge makes of the runs so far.
+    fn verdict(&self) -> Result<Verdict>;
+    /// How long measuring would have taken after one more pair.
+    fn time_with_next_pair(&self) -> Duration;
+    /// Measures a pair, of about `to_go` that are still needed. Where none can be had, it gives the last verdict.
+    async fn add_pair(&mut self, to_go: usize) -> Result<ControlFlow<Verdict>>;
+}
+
+/// Adds pairs until more cannot help, or the gate's limits are reached.
+pub async fn until_decided(pairs: &mut impl Pairs, gate: &Gate) -> Result<Verdict> {
+    let mut measured = 0;
+    loop {
+        let verdict = pairs.verdict()?;
+        // Each command adds a pair to those that are stored, so that running it again is never a new draw.
+        if measured > 0 && (measured >= gate.max_pairs || !verdict.more_pairs_could_help()) {
+            return Ok(stopped(verdict, Stop::MaxPairs));
+        }
+        if measured > 0 && pairs.time_with_next_pair() > gate.time_limit {
+            return Ok(stopped(verdict, Stop::TimeLimit));
+        }
+        let wanted = verdict.more_pairs.unwrap_or(FEWEST_PAIRS.saturating_sub(verdict.pairs));
+        if let ControlFlow::Break(verdict) =
+            pairs.add_pair(wanted.clamp(1, gate.max_pairs - measured)).await?
+        {
+            return Ok(verdict);
+        }
+        measured += 1;
+    }
+}
+
+/// The verdict of a command that measures no further. Where more pairs could help, it says why.
+pub(crate) fn stopped(mut verdict: Verdict, why: Stop) -> Verdict {
+    verdict.notes.extend(verdict.more_pairs_could_help().then_some(Note::Stopped(why)));
+    verdict
+}

@@ -1,0 +1,133 @@
+//! Pairs from two servers that take turns.
+
+use std::{ops::ControlFlow, time::Duration};
+
+use anyhow::{Result, bail};
+use infercanary_judge::{Case, Missing, Role, Side, Verdict, judge};
+use infercanary_model::{Driver, Pattern, Summary, config::Config, run::Run, schedule::seed_of_round};
+
+use crate::measure::{Pairs, until_decided};
+
+/// The machine that both sides are measured on: a real one, or a simulated one in a study.
+#[expect(async_fn_in_trait, reason = "the gate runs on one thread")]
+pub trait Testbed {
+    /// A side's server is up until this is dropped.
+    type Running;
+
+    /// The time since measuring began, and the wall clock in Unix seconds.
+    fn clock(&self) -> (Duration, f64);
+    /// The user's name for a side, and what measures it.
+    fn side(&self, role: Role) -> (&str, &Driver);
+    /// Announces a pair, of about `to_go` that are still needed.
+    fn announce(&mut self, pair: usize, to_go: usize);
+    /// Brings a side's server up and warms it. Where it does not start, the end of its log says why.
+    async fn start(&mut self, role: Role) -> Result<Result<Self::Running, String>>;
+    async fn run(&mut self, role: Role, pattern: &Pattern, seed: u32) -> Result<Run>;
+    /// Stores a run as soon as it has ended.
+    fn keep(&mut self, run: Run) -> Result<()>;
+}
+
+/// Measures both sides in turn until the judge can decide. `earlier` holds stored runs of the baseline, of
+/// the candidate and of history.
+pub async fn compare(
+    testbed: &mut impl Testbed,
+    config: &Config,
+    earlier: [Vec<Summary>; 3],
+) -> Result<Verdict> {
+    let [baseline, candidate, history] = earlier;
+    let driver = testbed.side(Role::Candidate).1;
+    let last = candidate.iter().rfind(|run| run.identity.revision == driver.revision());
+    let (patterns, first_round) =
+        (config.patterns_for(&driver.target), last.map_or(0, |run| u64::from(run.seed) + 1));
+    let runs = [baseline, candidate];
+    until_decided(
+        &mut Turns { testbed, config, patterns, runs, history, first_round, pairs: 0 },
+        &config.gate,
+    )
+    .await
+}
+
+struct Turns<'a, T> {
+    testbed: &'a mut T,
+    config: &'a Config,
+    patterns: Vec<Pattern>,
+    runs: [Vec<Summary>; 2],
+    history: Vec<Summary>,
+    first_round: u64,
+    pairs: usize,
+}
+
+impl<T: Testbed> Pairs for Turns<'_, T> {
+    fn verdict(&self) -> Result<Verdict> {
+        Ok(self.judge(None))
+    }
+
+    fn time_with_next_pair(&self) -> Duration {
+        self.testbed.clock().0.mul_f64(1.0 + 1.0 / self.pairs as f64)
+    }
+
+    async fn add_pair(&mut self, to_go: usize) -> Result<ControlFlow<Verdict>> {
+        let (seed, mut order) =
+            (seed_of_round(self.first_round + self.pairs as u64), [Role::Baseline, Role::Candidate]);
+        // Whatever drifts over time then falls on both sides alike.
+        order.rotate_left(self.pairs % 2);
+        self.pairs += 1;
+        self.testbed.announce(self.pairs, to_go);
+        for role in order {
+            let _server = match (self.testbed.start(role).await?, role) {
+                (Ok(server), _) => server,
+                (Err(log), Role::Baseline) => {
+                    return self.without_baseline(log).await.map(ControlFlow::Break);
+                }
+                (Err(log), Role::Candidate) => {
+                    return self.without_candidate(seed, &log).map(ControlFlow::Break);
+                }
+            };
+            for pattern in &self.patterns {
+                let run = self.testbed.run(role, pattern, seed).await?;
+                self.runs[role as usize].push(run.summary.clone());
+                self.testbed.keep(run)?;
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+}
+
+impl<T: Testbed> Turns<'_, T> {
+    fn without_candidate(&mut self, seed: u32, log: &str) -> Result<Verdict> {
+        let ((label, driver), now) = (self.testbed.side(Role::Candidate), self.testbed.clock().1);
+        let record = Summary::failed_start(&driver.target, &self.patterns[0], driver.revision(), seed, now);
+        let verdict = Verdict::did_not_start(label, log);
+        self.testbed.keep(record.into()).map(|()| verdict)
+    }
+
+    /// A candidate that starts may be the baseline's repair, which must get a verdict that can be accepted.
+    /// If neither starts, the fault is more likely in the command or the machine.
+    async fn without_baseline(&mut self, log: String) -> Result<Verdict> {
+        let label = self.testbed.side(Role::Baseline).0.to_owned();
+        if self.pairs == 1 && self.testbed.start(Role::Candidate).await?.is_err() {
+            bail!("the baseline's server ({label}) did not start, and neither did the candidate's:\n{log}");
+        }
+        Ok(Verdict { log_tail: Some(log), ..self.judge(Some(&Missing::DidNotStart(label))) })
+    }
+
+    fn judge(&self, no_baseline: Option<&Missing>) -> Verdict {
+        let side = |role, missing| {
+            let (label, driver) = self.testbed.side(role);
+            Side {
+                label,
+                revision: driver.target.revision.as_deref(),
+                runs: &self.runs[role as usize],
+                missing,
+            }
+        };
+        judge(&Case {
+            baseline: side(Role::Baseline, no_baseline),
+            candidate: side(Role::Candidate, None),
+            history: &self.history,
+            config: self.config,
+            patterns: &self.patterns.iter().map(|pattern| pattern.name.clone()).collect::<Vec<_>>(),
+            now: self.testbed.clock().1,
+        })
+    }
+}

@@ -1,0 +1,46 @@
+//! How many words make a prompt of a given token count, without a tokenizer.
+
+use smart_default::SmartDefault;
+
+use crate::Planned;
+
+/// How many different words prompts are made of.
+pub const VOCABULARY: usize = 128;
+/// Even a prompt that is all template or all shared prefix gets this many words of its own.
+pub const OWN_WORDS: usize = 2;
+
+/// What a server counts for a prompt: `overhead + per_word * words`.
+#[derive(Clone, Copy, Debug, PartialEq, SmartDefault)]
+pub struct Calibration {
+    /// The tokens of the chat template.
+    pub overhead: f64,
+    /// The tokens of an average word.
+    #[default(1.0)]
+    pub per_word: f64,
+}
+
+impl Calibration {
+    /// The words that the second of two test prompts adds to the first. Even at a token a letter, it fits.
+    pub fn more_words(context: Option<u32>) -> usize {
+        context.map_or(VOCABULARY, |context| (context as usize / 8).clamp(8, VOCABULARY))
+    }
+
+    /// From the counts of a one-word prompt and of one with `more_words` more. None if they make no sense.
+    pub fn fit(short: u32, long: u32, more_words: usize) -> Option<Self> {
+        let per_word = (f64::from(long) - f64::from(short)) / more_words as f64;
+        (per_word >= 0.5).then(|| Self { overhead: f64::from(short) - per_word, per_word })
+    }
+
+    /// The fewest tokens that a prompt can have.
+    pub fn shortest(self) -> u32 {
+        (self.overhead + self.per_word * OWN_WORDS as f64).round() as u32
+    }
+
+    /// The words of a request's prompt. One that just fits `context` leaves room for the error in its length.
+    pub fn words(self, planned: &Planned, context: Option<u32>) -> usize {
+        let taken = planned.output_tokens + (planned.prompt_tokens / 100).max(2);
+        let tokens =
+            context.map_or(u32::MAX, |context| context.saturating_sub(taken)).min(planned.prompt_tokens);
+        (((f64::from(tokens) - self.overhead) / self.per_word).round() as usize).max(OWN_WORDS)
+    }
+}

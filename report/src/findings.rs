@@ -1,0 +1,178 @@
+//! The judge's findings and notes, as sentences.
+
+use infercanary_judge::{
+    FEWEST_PAIRS, Finding, Miss, Missing, Note, Problem, RUINED_AMONG, Role, Stop, Subject, Unchecked,
+};
+use infercanary_model::text::{number, percent, seconds};
+
+use crate::matrix::spread::CENSORED;
+
+fn figure((shape, measure): &Subject) -> String {
+    measure.title() + &shape.iter().map(|shape| format!(" for {shape}")).collect::<String>()
+}
+
+/// What was found, in one sentence without its full stop, and what follows it.
+pub(crate) fn parts(finding: &Finding) -> (String, String) {
+    use Problem::*;
+    let partner = |seed| format!("Measure the baseline under seed {seed} too.");
+    let mut scope = finding.pattern.clone();
+    let (found, rest): (String, &str) = match &finding.problem {
+        DidNotStart { label } => (format!("The candidate's server ({label}) did not start"), ""),
+        DidNotStartEarlier => (
+            "The candidate's server failed to start in an earlier attempt, which another try does not undo".into(),
+            "Fix the cause in a new commit.",
+        ),
+        Collapsed { count, runs, delivery } => {
+            let (before, after) = (percent(delivery.0), percent(delivery.1));
+            (format!("delivery fell by more than half in {count} of {runs} candidate runs, as from {before} to {after}"), "")
+        }
+        DeadWithoutPartner { seed, served, offered } => (format!("a candidate run without a partner served only {served} of {offered} requests"), &partner(seed)),
+        Ruined { count, runs } => (
+            format!("{count} of {runs} candidate runs took three times as long as their partners or served far less"),
+            &format!("A pass allows one such run in {RUINED_AMONG}."),
+        ),
+        WorseWithoutPartner { seed, figure: worse } => (format!("a candidate run without a partner has a far worse {} than any of the baseline's", figure(worse)), &partner(seed)),
+        Objective(Miss { objective, shape, count, runs, after, before }) => {
+            scope.iter_mut().zip(shape).for_each(|(scope, shape)| *scope += &format!(", {shape}"));
+            let show = |value: &Option<f64>| value.map_or(CENSORED.into(), if objective.under.is_some() { seconds } else { percent });
+            (
+                format!("the objective of {} is missed in {count} of {runs} candidate runs ({})", objective.title(), show(after)),
+                &before.iter().map(|before| format!("The baseline misses it too ({}).", show(before))).collect::<String>(),
+            )
+        }
+        SameRuns { count, runs } => (
+            format!("The baseline and the candidate hold the same runs ({count} of the candidate's {runs}), which say nothing about a change"),
+            "Give each side its own file or target, or pick its runs with @REVISION.",
+        ),
+        UnchangedProcess => (
+            "The candidate's revision is new, but its server process had already served another, so the change was not measured".into(),
+            "Deploy it, wait for the restart, and measure again.",
+        ),
+        OtherGpu(before, after) => (
+            format!("The baseline ran on {before} and the candidate on {after}, so they cannot be compared"),
+            "Measure the baseline on the candidate's GPU.",
+        ),
+        TooOld { age, limit } => {
+            let (days, limit) = (age / 86_400.0, humantime::format_duration(*limit));
+            (format!("The baseline is too old: its latest run ended {days:.1} days ago, and gate.max_age is {limit}"), "Measure it again.")
+        }
+        OtherWorkload(before, after) => (format!("the sides were sent different workloads ({before} and {after})"), "Measure both with one config."),
+        SeveralTargets(role, [first, second]) => (format!("The {role}'s runs are of several targets, such as {first} and {second}"), "Give each side one."),
+        DeadBaseline { served, offered } => (
+            format!("the baseline served only {served} of {offered} requests, so anything would look good beside it"),
+            "Repair it and measure it again.",
+        ),
+        BusyBaseline { our_share } => (
+            format!("the baseline had other traffic (only {} of its tokens were ours), which flatters the candidate", percent(*our_share)),
+            "Measure a baseline that nobody else uses.",
+        ),
+        Incomplete(Missing::BrokeOff) => ("Measuring the candidate broke off, so some of its runs are missing".into(), "The log says why."),
+        Incomplete(Missing::DidNotStart(label)) => (
+            format!("The baseline's server ({label}) did not start"),
+            "The candidate's did, but cannot be compared with it. If this change is the repair, accept it.",
+        ),
+        Incomplete(Missing::InSource(why)) => (why.clone(), ""),
+        SkippedRuns { from, to } => (
+            format!("the candidate's runs skip from number {from} to {to}, and the missing ones might be the bad ones"),
+            "Check the exporter's scrapes or the run file, and measure a new commit.",
+        ),
+        Restarted => ("the candidate's server restarted or changed during a run, as it would after a crash".into(), "Look at its log."),
+        MostlyInvalid { count, runs } => (
+            format!("{count} of the candidate's {runs} runs are invalid or held back, and the rest may not be typical"),
+            "Measure on a quieter client and a server that nobody else uses.",
+        ),
+        DatedAhead { label, revision } => (
+            format!("{label} has runs that are dated in the future, so {revision} may not be its latest revision"),
+            &format!("Check the clocks, and name the revision as {label}@REVISION."),
+        ),
+        MissingFigure(role, lacking) => (format!("a {role} run has no {}, and missing data is never a pass", figure(lacking)), ""),
+        TooFewRequests => ("the baseline's runs have too few requests for any latency".into(), "Send at least 2 of a shape."),
+        ShorterReplies { shape, of_asked: (before, after) } => (
+            format!(
+                "the candidate's replies to {shape} are shorter ({} of the tokens asked for, against {}), which is less work and no speed-up",
+                percent(*after),
+                percent(*before)
+            ),
+            "Check ignore_eos and the server's length limits.",
+        ),
+        ShorterPrompts { shape, tokens } => {
+            let (before, after) = (number(tokens.0), number(tokens.1));
+            (
+                format!("the candidate served shorter prompts of {shape} ({after} tokens on average, against {before})"),
+                "Check whether it truncates or refuses long ones.",
+            )
+        }
+        WarmCache { share } => (
+            format!("the candidate found {} of its prompt tokens in a cache that the shapes meant to miss, which flatters its TTFT", percent(*share)),
+            "Restart it, and check for a cache in front of it.",
+        ),
+        NoRuns { role, revision } => {
+            let of = if revision.is_empty() { "" } else { " of revision " };
+            (format!("The {role} has no runs{of}{revision} to judge"), &format!("Measure at least {FEWEST_PAIRS} rounds."))
+        }
+        TooFewPairs { by_pattern: counts } => {
+            let counts: Vec<_> = counts.iter().map(|(pattern, count)| format!("{pattern} has {count}")).collect();
+            (format!("Each pattern needs {FEWEST_PAIRS} pairs of valid runs with equal seeds, but {}", counts.join(", ")), "Measure more rounds.")
+        }
+    };
+    (scope.map_or(found.clone(), |scope| format!("{scope}: {found}")), rest.into())
+}
+
+/// What was found and what to do, in whole sentences.
+pub fn message(finding: &Finding) -> String {
+    let (found, rest) = parts(finding);
+    format!("{found}. {rest}").trim_end().into()
+}
+
+/// Each note as a sentence.
+pub fn notes(notes: &[Note]) -> Vec<String> {
+    let left_out = |count, role, why| format!("Not judged: {count} of the {role}'s runs, {why}.");
+    let sentence = |note: &Note| match note {
+        Note::OneProcess => "Both sides are one server process.".into(),
+        Note::OtherModel(before, after) => {
+            format!("The candidate serves another model: {after} in place of {before}.")
+        }
+        Note::OtherTraffic(patterns) => {
+            format!("The candidate had other traffic in {}, which makes it look slower.", patterns.join(", "))
+        }
+        Note::ClosedLoop(patterns) => format!(
+            "Closed loop ({}): a slower server is sent less, so latency shows less of a change.",
+            patterns.join(", ")
+        ),
+        Note::Unusable(role, count) => left_out(*count, *role, "as invalid or held back"),
+        Note::OnUnchangedProcess(count) => {
+            left_out(*count, Role::Candidate, "on a process that had served another revision")
+        }
+        Note::Unpaired(count) => {
+            left_out(*count, Role::Candidate, "for want of a baseline run with the same seed and workload")
+        }
+        Note::Stopped(Stop::MaxPairs) => "Measuring stopped at gate.max_pairs.".into(),
+        Note::Stopped(Stop::TimeLimit) => "Measuring stopped at gate.time_limit.".into(),
+        Note::Stopped(Stop::NotInPrometheus) => {
+            "The exporter finished a round that Prometheus does not show under this revision.".into()
+        }
+        Note::Stopped(Stop::NoPartner) => "The baseline has no unused round to pair with.".into(),
+    };
+    notes.iter().map(sentence).collect()
+}
+
+/// Each thing that was not checked, as a sentence.
+pub fn unchecked(all: &[Unchecked]) -> Vec<String> {
+    let sentence = |unchecked: &Unchecked| match unchecked {
+        Unchecked::Percentiles { pattern, shape, requests, lacking } => {
+            let lacking: Vec<_> = lacking.iter().map(|percentile| percentile.name()).collect();
+            format!(
+                "{pattern}, {shape}: {requests:.0} served requests a run are too few for {}.",
+                lacking.join(", ")
+            )
+        }
+        Unchecked::Hiccups { patterns, seconds: floor } => {
+            let (patterns, floor) = (patterns.join(", "), seconds(*floor));
+            format!(
+                "{patterns}: one hiccup of the client could move some tails, so changes under {floor} in them count as none."
+            )
+        }
+        Unchecked::Ignored { count, cells } => format!("The config ignores {count} of {cells} cells."),
+    };
+    all.iter().map(sentence).collect()
+}

@@ -1,0 +1,22 @@
+//! A verdict's words for the HTML report.
+
+use infercanary_judge::Verdict;
+use serde_json::{Value, json};
+
+use super::{table, words};
+use crate::{explanation::Worded, findings};
+
+/// All of it is plain text, which the template escapes.
+pub(crate) fn words(verdict: &Verdict) -> Value {
+    json!({
+        "decision": verdict.decision,
+        "lead": words::lead(verdict),
+        "explanation": verdict.explanation.as_ref().map(Worded::from),
+        "points": words::points(verdict),
+        "log": verdict.log_tail,
+        "provenance": words::provenance(verdict),
+        "unchecked": findings::unchecked(&verdict.unchecked),
+        "header": table::HEADER,
+        "cells": verdict.cells.iter().map(|cell| (cell.status, table::row(cell))).collect::<Vec<_>>(),
+    })
+}

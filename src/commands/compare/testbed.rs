@@ -1,0 +1,190 @@
+//! The two sides of a comparison on this machine, and how their servers come up for a round.
+
+use std::{
+    any::Any,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use infercanary_gate::{
+    serve::{Recipe, Server},
+    turns::{self, Testbed},
+};
+use infercanary_io::{Error, files::RunFile, say, unix_seconds};
+use infercanary_judge::Role;
+use infercanary_model::{
+    ClosedLoop, Driver, Kind, Load, Pattern, Shape, Summary,
+    config::{Address, Config, GpuSource, Target},
+    run::Run,
+};
+use infercanary_probe::Probe;
+use infercanary_sim::Profile;
+use tokio::time::sleep;
+
+use crate::{conclusion::Judged, progress::Progress};
+
+const POLL: Duration = Duration::from_millis(100);
+/// How long an ingress may go on answering for a server that is stopping, or wrongly for one that is starting.
+const SETTLE: Duration = Duration::from_secs(30);
+/// The first requests pay for compiling kernels and filling caches.
+const WARM_UP: ClosedLoop = ClosedLoop { concurrency: 4, requests: 8 };
+
+/// Where a side's server comes from.
+pub enum Deploy {
+    Running,
+    /// A command starts it for each round.
+    Started(Recipe),
+    /// The simulator is started in this process for each round.
+    Simulated(Box<Profile>),
+}
+
+/// The baseline or the candidate.
+pub struct Side {
+    pub label: String,
+    pub probe: Probe,
+    pub deploy: Deploy,
+}
+
+/// Measures the baseline and the candidate until the judge can decide.
+pub async fn compare(
+    config: &Config,
+    mut sides: [Side; 2],
+    earlier: [Vec<Summary>; 3],
+    out: Option<RunFile>,
+) -> Result<Judged> {
+    let (started, patterns) = (Instant::now(), config.patterns_for(&sides[0].probe.driver.target));
+    for Side { probe, .. } in sides.iter_mut().filter(|side| matches!(side.deploy, Deploy::Running)) {
+        probe.check(&patterns).await.with_context(|| format!("the {}", probe.driver.target.name))?;
+    }
+    let progress = Progress::new(&patterns, 0);
+    let mut machine = Machine { sides, patterns, started, pair: 0, progress, out, runs: Vec::new() };
+    Ok(Judged { verdict: turns::compare(&mut machine, config, earlier).await?, runs: machine.runs })
+}
+
+struct Machine {
+    sides: [Side; 2],
+    patterns: Vec<Pattern>,
+    started: Instant,
+    pair: usize,
+    progress: Progress,
+    out: Option<RunFile>,
+    runs: Vec<Run>,
+}
+
+impl Testbed for Machine {
+    type Running = Box<dyn Any>;
+
+    fn clock(&self) -> (Duration, f64) {
+        (self.started.elapsed(), unix_seconds())
+    }
+
+    fn side(&self, role: Role) -> (&str, &Driver) {
+        let side = &self.sides[role as usize];
+        (&side.label, &side.probe.driver)
+    }
+
+    fn announce(&mut self, pair: usize, to_go: usize) {
+        (self.pair, self.progress) = (pair, Progress::new(&self.patterns, 2 * to_go));
+    }
+
+    async fn start(&mut self, role: Role) -> Result<Result<Self::Running, String>> {
+        let Side { label, probe, deploy } = &mut self.sides[role as usize];
+        let server: Box<dyn Any> = match deploy {
+            Deploy::Running => return Ok(Ok(Box::new(()))),
+            Deploy::Simulated(profile) => {
+                let server = infercanary_sim::Server::start((**profile).clone(), ([127, 0, 0, 1], 0).into())?;
+                let address = |path| {
+                    format!("{}{path}", server.url()).parse::<Address>().map_err(|cause| anyhow!(cause))
+                };
+                let gpus = Some(GpuSource { url: Some(address("/gpu/metrics")?), devices: Vec::new() });
+                probe.retarget(Target { url: address("")?, gpus, ..probe.driver.target.clone() });
+                probe.check(&self.patterns).await?;
+                Box::new(server)
+            }
+            Deploy::Started(recipe) => {
+                let (port, url) = recipe.free_address()?;
+                probe.retarget(Target { url, ..probe.driver.target.clone() });
+                await_vacancy(probe).await?;
+                say(format_args!("starting {label}"));
+                let mut server = recipe.start(port)?;
+                if let Err(cause) =
+                    await_start(&mut server, probe, &self.patterns, recipe.start_timeout).await
+                {
+                    return Ok(Err(format!("{}\n{cause}", server.log_tail()).trim().into()));
+                }
+                Box::new(server)
+            }
+        };
+        probe.driver.deployment = format!("{:.3}", unix_seconds());
+        probe.run(&warm_up(&self.patterns), 0, &mut |_| {}).await?;
+        Ok(Ok(server))
+    }
+
+    async fn run(&mut self, role: Role, pattern: &Pattern, seed: u32) -> Result<Run> {
+        let Side { label, probe, .. } = &mut self.sides[role as usize];
+        self.progress.run(&format!("pair {}, {label}", self.pair), probe, pattern, seed).await
+    }
+
+    fn keep(&mut self, run: Run) -> Result<()> {
+        self.out.iter_mut().try_for_each(|out| out.append(&run))?;
+        self.runs.push(run);
+        Ok(())
+    }
+}
+
+/// Otherwise the server before this one would be measured in its place.
+async fn await_vacancy(probe: &Probe) -> Result<()> {
+    let since = Instant::now();
+    // With a model named, a proxy without a server behind it would pass for one.
+    let mut probe = Probe::new(Target { model: None, ..probe.driver.target.clone() }, Vec::new(), POLL)?;
+    while probe.identify().await.is_ok() {
+        if since.elapsed() > SETTLE {
+            bail!(
+                "a server answers at {} before --serve has run; stop it, or check --stop",
+                probe.driver.target.url
+            );
+        }
+        sleep(POLL).await;
+    }
+    Ok(())
+}
+
+async fn await_start(
+    server: &mut Server,
+    probe: &mut Probe,
+    patterns: &[Pattern],
+    limit: Duration,
+) -> Result<(), String> {
+    let (started, mut refused_since) = (Instant::now(), None);
+    loop {
+        server.check_alive()?;
+        let Err(error) = probe.check(patterns).await.and_then(|()| probe.check_started()) else {
+            return Ok(());
+        };
+        refused_since =
+            matches!(error, Error::Refused(_)).then(|| refused_since.unwrap_or_else(Instant::now));
+        // A server that has named its model is up, so what it refuses now it will go on refusing.
+        if refused_since
+            .is_some_and(|since| since.elapsed() > SETTLE || probe.driver.server.model.context.is_some())
+        {
+            return Err(error.to_string());
+        }
+        if started.elapsed() > limit {
+            return Err(format!("It was not ready after {}: {error}", humantime::format_duration(limit)));
+        }
+        sleep(POLL).await;
+    }
+}
+
+fn warm_up(patterns: &[Pattern]) -> Pattern {
+    let generated = patterns.iter().find(|pattern| pattern.kind() != Kind::Trace);
+    Pattern {
+        // No config can give this name, so these runs leave no gap in a pattern's sequence.
+        name: " ".into(),
+        load: Load::Closed(WARM_UP),
+        shapes: generated
+            .map_or_else(|| vec![Shape::new("small", 64, 16, 1.0)], |pattern| pattern.shapes.clone()),
+        max_in_flight: WARM_UP.concurrency,
+        timeout: patterns[0].timeout,
+    }
+}
