@@ -12,8 +12,9 @@ pub trait Pairs {
     fn verdict(&self) -> Result<Verdict>;
     /// How long measuring would have taken after one more pair.
     fn time_with_next_pair(&self) -> Duration;
-    /// Measures a pair, of about `to_go` that are still needed. Where none can be had, it gives the last verdict.
-    async fn add_pair(&mut self, to_go: usize) -> Result<ControlFlow<Verdict>>;
+    /// Measures a pair, of about `to_go` that are still needed, and says whether it has or has only waited.
+    /// Where none can be had, it gives the last verdict.
+    async fn add_pair(&mut self, to_go: usize) -> Result<ControlFlow<Verdict, bool>>;
 }
 
 /// Adds pairs until more cannot help, or the gate's limits are reached.
@@ -29,12 +30,10 @@ pub async fn until_decided(pairs: &mut impl Pairs, gate: &Gate) -> Result<Verdic
             return Ok(stopped(verdict, Stop::TimeLimit));
         }
         let wanted = verdict.more_pairs.unwrap_or(FEWEST_PAIRS.saturating_sub(verdict.pairs));
-        if let ControlFlow::Break(verdict) =
-            pairs.add_pair(wanted.clamp(1, gate.max_pairs - measured)).await?
-        {
-            return Ok(verdict);
+        match pairs.add_pair(wanted.clamp(1, gate.max_pairs - measured)).await? {
+            ControlFlow::Break(verdict) => return Ok(verdict),
+            ControlFlow::Continue(added) => measured += usize::from(added),
         }
-        measured += 1;
     }
 }
 

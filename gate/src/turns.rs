@@ -66,7 +66,7 @@ impl<T: Testbed> Pairs for Turns<'_, T> {
         self.testbed.clock().0.mul_f64(1.0 + 1.0 / self.pairs as f64)
     }
 
-    async fn add_pair(&mut self, to_go: usize) -> Result<ControlFlow<Verdict>> {
+    async fn add_pair(&mut self, to_go: usize) -> Result<ControlFlow<Verdict, bool>> {
         let (seed, mut order) =
             (seed_of_round(self.first_round + self.pairs as u64), [Role::Baseline, Role::Candidate]);
         // Whatever drifts over time then falls on both sides alike.
@@ -89,7 +89,7 @@ impl<T: Testbed> Pairs for Turns<'_, T> {
                 self.testbed.keep(run)?;
             }
         }
-        Ok(ControlFlow::Continue(()))
+        Ok(ControlFlow::Continue(true))
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
     ops::{Index, IndexMut},
 };
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
 use crate::{
     Figure, Figures, Kind, Metric, Outcome, Pattern, Percentile, Reason, config::Target, named_enum,
@@ -106,8 +106,18 @@ pub struct ShapeSummary {
     pub repeated_tokens: u64,
     /// Prompt tokens that came from the prefix cache, where replies say.
     pub cached_tokens: Option<u64>,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "every_metric")]
     pub metrics: BTreeMap<Metric, Quantiles>,
+}
+
+/// A stored run must have every metric, so a new one needs a migration. Other keys are passed over.
+fn every_metric<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<Metric, Quantiles>, D::Error> {
+    let keys = serde_json::Map::deserialize(from)?;
+    let read = |metric: &Metric| {
+        let stored = keys.get(metric.name()).ok_or_else(|| Error::missing_field(metric.name()))?;
+        Ok((*metric, Quantiles::deserialize(stored).map_err(Error::custom)?))
+    };
+    Metric::ALL.iter().map(read).collect()
 }
 
 /// A metric that a run lacks has no observations.

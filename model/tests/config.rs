@@ -119,3 +119,18 @@ fn each_mistake_is_named() {
         assert!(error.contains(said) && !error.contains("hunter2"), "{said:?} is not in {error:?}");
     }
 }
+
+#[test]
+fn a_mistake_deep_in_a_pattern_has_one_position() {
+    let yaml = "patterns: [{name: steady, shapes: [{name: s, prompt_tokens: {min: 1, mx: 5}}]}]";
+    let error = Config::from_yaml(yaml).unwrap_err().0;
+    assert!(error.contains("`mx`") && error.matches("at line").count() == 1, "{error}");
+}
+
+#[test]
+fn a_stored_run_needs_every_metric_and_may_have_more() {
+    let line = include_str!("../../tests/formats/1.jsonl").lines().next().unwrap();
+    let read = |line: String| infercanary_model::run::from_lines::<infercanary_model::Summary>(&line);
+    assert!(read(line.replace(r#""ttft":"#, r#""other":"#)).unwrap_err().contains("missing field `ttft`"));
+    assert_eq!(read(line.replace(r#""ttft":"#, r#""other":1,"ttft":"#)).unwrap().runs.len(), 1);
+}

@@ -5,44 +5,9 @@ use infercanary_model::{
     Message,
     config::{Api, Target},
 };
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
-use crate::protocol;
-
-/// Which optional fields a server takes. Some refuse a request over one that they do not know.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Dialect {
-    /// Also a running token count in each chunk, which shows bundled tokens.
-    #[default]
-    RunningUsage,
-    /// Also replies of exactly the length asked for.
-    IgnoreEos,
-    Usage,
-    /// The same, for models that refuse `max_tokens`.
-    MaxCompletionTokens,
-    Bare,
-}
-
-impl Dialect {
-    /// From the most exact to the most widely accepted.
-    pub(crate) const ALL: [Self; 5] =
-        [Self::RunningUsage, Self::IgnoreEos, Self::Usage, Self::MaxCompletionTokens, Self::Bare];
-
-    fn fields(self) -> Value {
-        match self {
-            Self::RunningUsage => json!({
-                "stream_options": {"include_usage": true, "continuous_usage_stats": true},
-                "ignore_eos": true,
-                "temperature": 0,
-            }),
-            Self::IgnoreEos => {
-                json!({"stream_options": {"include_usage": true}, "ignore_eos": true, "temperature": 0})
-            }
-            Self::Usage | Self::MaxCompletionTokens => json!({"stream_options": {"include_usage": true}}),
-            Self::Bare => json!({}),
-        }
-    }
-}
+use crate::protocol::{self, Dialect};
 
 /// What all requests to a target have in common.
 #[derive(Clone)]
@@ -55,22 +20,13 @@ pub(crate) struct Template {
 
 impl Template {
     pub(crate) fn new(target: &Target, model: Option<&str>, dialect: Dialect) -> Self {
-        let mut fields = Map::from_iter([("stream".into(), true.into())]);
+        let (ours, length_field) = (protocol::of(target.api).fields)(dialect);
+        let mut fields = ours.as_object().cloned().unwrap_or_default();
         fields.extend(model.map(|model| ("model".into(), model.into())));
-        fields.extend(
-            dialect
-                .fields()
-                .as_object()
-                .into_iter()
-                .flatten()
-                .chain(&target.extra_body)
-                .map(|(key, value)| (key.clone(), value.clone())),
-        );
+        fields.extend(target.extra_body.clone());
         fields.retain(|_, value| !value.is_null());
         let mut start = Value::Object(fields).to_string();
         start.pop();
-        let length_field =
-            if dialect == Dialect::MaxCompletionTokens { "max_completion_tokens" } else { "max_tokens" };
         Self { api: target.api, length_field, start }
     }
 

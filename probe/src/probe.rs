@@ -10,8 +10,9 @@ use infercanary_model::{
 };
 
 use crate::{
-    body::{Dialect, Template},
+    body::Template,
     monitor::Monitor,
+    protocol::Dialect,
     request::Sender,
     setup::{Negotiator, SetupFailure},
     sockets::Sockets,

@@ -6,8 +6,9 @@ use infercanary_io::{Error, http};
 use infercanary_model::{Attempt, Calibration, Ending, Reason, Usage, config::Target};
 
 use crate::{
-    body::{Dialect, Template},
+    body::Template,
     prompt::Writer,
+    protocol::Dialect,
     request::{Request, Sender},
 };
 

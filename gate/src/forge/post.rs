@@ -19,7 +19,7 @@ pub struct Post<'a> {
     pub decision: Option<Decision>,
     /// One line of plain text, for the status.
     pub headline: &'a str,
-    /// The report, as [`render`](crate::render) writes it to fit a comment.
+    /// The report, as the report crate writes it to fit a comment.
     pub markdown: &'a str,
     /// A regression or an inconclusive result is shown but does not block.
     pub report_only: bool,

@@ -81,22 +81,18 @@ impl Pairs for Leased<'_, '_> {
         self.started.elapsed().saturating_add(self.round_time())
     }
 
-    async fn add_pair(&mut self, to_go: usize) -> Result<ControlFlow<Verdict>> {
-        loop {
-            if let Some(seed) = next_seeds(&self.stored.case()).first() {
-                self.lease.seeds.push(*seed);
-                let left = HumanDuration(self.round_time().saturating_mul(to_go as u32));
-                say(format_args!("round {}, about {left} left", self.lease.seeds.len()));
-                return self.catch_up().await;
-            }
-            if !(self.verdict()?.more_pairs_could_help() && self.baseline_is_live()) {
-                return self.stop(Stop::NoPartner);
-            }
+    async fn add_pair(&mut self, to_go: usize) -> Result<ControlFlow<Verdict, bool>> {
+        let seed = next_seeds(&self.stored.case()).first().copied();
+        if let Some(seed) = seed {
+            self.lease.seeds.push(seed);
+            let left = HumanDuration(self.round_time().saturating_mul(to_go as u32));
+            say(format_args!("round {}, about {left} left", self.lease.seeds.len()));
+        } else if self.verdict()?.more_pairs_could_help() && self.baseline_is_live() {
             self.wait(Some("the baseline has no unused round yet".into())).await;
-            if let Break(verdict) = self.catch_up().await? {
-                return Ok(Break(verdict));
-            }
+        } else {
+            return self.stop(Stop::NoPartner).map(Break);
         }
+        Ok(self.catch_up().await?.map_continue(|()| seed.is_some()))
     }
 }
 
@@ -109,7 +105,7 @@ impl Leased<'_, '_> {
                 return self.verdict().map(Break);
             }
             if self.started.elapsed() > self.stored.config.gate.time_limit {
-                return self.stop(Stop::TimeLimit);
+                return self.stop(Stop::TimeLimit).map(Break);
             }
             let Some(progress) = self.client.claim(&self.lease).await? else {
                 self.wait(Some("another gate holds the target".into())).await;
@@ -130,7 +126,7 @@ impl Leased<'_, '_> {
                     return Ok(Continue(()));
                 }
                 if has_lasted(&mut finished_since, true, self.scrapes() + INGESTION) {
-                    return self.stop(Stop::NotInPrometheus);
+                    return self.stop(Stop::NotInPrometheus).map(Break);
                 }
             }
             self.wait(progress.problem).await;
@@ -145,8 +141,8 @@ impl Leased<'_, '_> {
         sleep((self.stored.config.scrape_interval / 2).min(Duration::from_secs(5))).await;
     }
 
-    fn stop(&self, why: Stop) -> Result<ControlFlow<Verdict>> {
-        Ok(Break(stopped(self.verdict()?, why)))
+    fn stop(&self, why: Stop) -> Result<Verdict> {
+        Ok(stopped(self.verdict()?, why))
     }
 
     fn is_stored(&self, progress: &Progress) -> bool {

@@ -115,7 +115,7 @@ fn tolerances_hold_for_the_cells_that_they_name() {
     lab.clone().with("gate: {tolerances: [{pattern: burst, tolerance: 40%}]}").expect_worse();
     let but_one = "gate: {tolerances: [{tolerance: 40%}, {measure: e2e_p50, tolerance: 5%}]}";
     let verdict = lab.clone().with(but_one).expect(Decision::Regression);
-    let worse: Vec<_> = verdict.cells_that_are(Status::Worse).map(|cell| render::cell_title(cell)).collect();
+    let worse: Vec<_> = verdict.cells_that_are(Status::Worse).map(render::cell_title).collect();
     assert_eq!(worse, ["steady, small, end-to-end p50"]);
     let verdict = lab.with("gate: {tolerances: [{shape: small, ignore: true}]}").expect(Decision::Pass);
     assert!(

@@ -191,7 +191,10 @@ pub fn from_yaml<T: DeserializeOwned + Default>(yaml: &str) -> Result<T, Error> 
     // A snippet of the file could hold a secret.
     let options = serde_saphyr::options! { with_snippet: false };
     let parsed: Result<Option<T>, _> = serde_saphyr::from_str_with_options(yaml, options);
-    parsed.map(Option::unwrap_or_default).map_err(|error| Error(error.to_string()))
+    // Each level of a value that may be text or a map adds its position, and the first is the nearest.
+    let nearest =
+        |error: String| Error(error.split(" at line ").take(2).collect::<Vec<_>>().join(" at line "));
+    parsed.map(Option::unwrap_or_default).map_err(|error| nearest(error.to_string()))
 }
 
 fn check_wait(key: &str, wait: Duration) -> Result<(), String> {

@@ -4,9 +4,22 @@ use std::time::Duration;
 
 use infercanary_model::{Message, Reason};
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::value::RawValue;
+use serde_json::{Value, json, value::RawValue};
 
-use super::decoded::Decoded;
+use super::{decoded::Decoded, dialect::Dialect};
+
+pub(super) fn fields(dialect: Dialect) -> (Value, &'static str) {
+    let usage = json!({"include_usage": true});
+    let exact =
+        |options| json!({"stream": true, "stream_options": options, "ignore_eos": true, "temperature": 0});
+    let fields = match dialect {
+        Dialect::RunningUsage => exact(json!({"include_usage": true, "continuous_usage_stats": true})),
+        Dialect::IgnoreEos => exact(usage),
+        Dialect::Usage | Dialect::MaxCompletionTokens => json!({"stream": true, "stream_options": usage}),
+        Dialect::Bare => json!({"stream": true}),
+    };
+    (fields, if dialect == Dialect::MaxCompletionTokens { "max_completion_tokens" } else { "max_tokens" })
+}
 
 pub(super) fn messages(body: &mut Vec<u8>, messages: &[Message]) -> serde_json::Result<()> {
     serde_json::to_writer(body, messages)
