@@ -28,6 +28,9 @@ inputs:
   rounds:
     description: For gate without candidate, how many rounds to measure at url, or else at the config's target
     default: "5"
+  size:
+    description: The size of those rounds, which must be the baseline's. With short, set rounds to 12
+    default: demanding
   gpus:
     description: Where the server's GPUs are read, `local` or the metrics URL of an exporter on their host
   prometheus:
@@ -155,6 +158,7 @@ runs:
         INPUT_BASELINE: ${{ inputs.baseline }}
         INPUT_CANDIDATE: ${{ inputs.candidate }}
         INPUT_ROUNDS: ${{ inputs.rounds }}
+        INPUT_SIZE: ${{ inputs.size }}
         INPUT_GPUS: ${{ inputs.gpus }}
         INPUT_PROMETHEUS: ${{ inputs.prometheus }}
         INPUT_EXPORTER: ${{ inputs.exporter }}

@@ -38,7 +38,7 @@ pub struct Judged {
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// A run file of unchanged code, from which the run spread is learnt; may be repeated
+    /// A run file of unchanged code, from which the noise is learnt; may be repeated
     #[arg(long, value_name = "RUNS", num_args = 1..)]
     history: Vec<PathBuf>,
     /// What to print

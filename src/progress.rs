@@ -11,8 +11,11 @@ use crate::process::say;
 
 /// A bar for the run in progress on a terminal, and a line for each run in a log.
 pub struct Progress {
+    round: Duration,
     /// The time that the planned runs still need.
-    left: Duration,
+    traffic_left: Duration,
+    /// The servers that are still to be started, and how long the last one took.
+    starts: (u32, Duration),
     /// "at least" where a closed loop adds a time that only the server decides.
     about: &'static str,
 }
@@ -20,10 +23,27 @@ pub struct Progress {
 impl Progress {
     /// For `rounds` rounds of these patterns.
     pub fn new(patterns: &[Pattern], rounds: usize) -> Self {
-        let round: Duration = patterns.iter().filter_map(Pattern::duration).sum();
+        let round = patterns.iter().filter_map(Pattern::duration).sum();
         let about =
             if patterns.iter().all(|pattern| pattern.duration().is_some()) { "about" } else { "at least" };
-        Self { left: round.saturating_mul(u32::try_from(rounds).unwrap_or(u32::MAX)), about }
+        let mut progress = Self { round, traffic_left: Duration::ZERO, starts: (0, Duration::ZERO), about };
+        progress.plan(rounds);
+        progress
+    }
+
+    /// So many rounds are left, each with a start of its server if servers are started.
+    pub fn plan(&mut self, rounds: usize) {
+        self.starts.0 = u32::try_from(rounds).unwrap_or(u32::MAX);
+        self.traffic_left = self.round.saturating_mul(self.starts.0);
+    }
+
+    /// A round's server took this long to start.
+    pub fn started(&mut self, took: Duration) {
+        self.starts = (self.starts.0.saturating_sub(1), took);
+    }
+
+    fn left(&self) -> Duration {
+        self.traffic_left.saturating_add(self.starts.1.saturating_mul(self.starts.0))
     }
 
     /// Measures and shows one run, against a target that has passed [`Probe::check`].
@@ -38,13 +58,13 @@ impl Progress {
     /// Announces a run, and gives what follows its events.
     fn start(&mut self, title: &str, pattern: &Pattern) -> impl FnMut(Event<'_>) + Send + use<> {
         let about = self.about;
-        let left = if self.left.is_zero() {
+        let left = if self.left().is_zero() {
             String::new()
         } else {
-            format!(", {about} {} left", HumanDuration(self.left))
+            format!(", {about} {} left", HumanDuration(self.left()))
         };
         let title = format!("{title}, {}", pattern.name);
-        self.left = self.left.saturating_sub(pattern.duration().unwrap_or_default());
+        self.traffic_left = self.traffic_left.saturating_sub(pattern.duration().unwrap_or_default());
         let style = ProgressStyle::with_template("{prefix} {wide_bar} {msg}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::new(pattern.requests() as u64)
@@ -57,7 +77,7 @@ impl Progress {
             say(format_args!("{title}: {}", trace.account()));
         }
         bar.set_prefix(title);
-        let (ends, after) = (Instant::now() + pattern.duration().unwrap_or_default(), self.left);
+        let (ends, after) = (Instant::now() + pattern.duration().unwrap_or_default(), self.left());
         let mut unserved = 0;
         move |event| match event {
             Event::Ended(_, attempt) if !bar.is_hidden() => {
@@ -70,5 +90,21 @@ impl Progress {
             }
             _ => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use infercanary_model::builtin::{self, Size};
+
+    use super::*;
+
+    #[test]
+    fn the_time_left_counts_the_starts_that_are_to_come() {
+        let mut progress = Progress::new(&builtin::all(Size::Gentle), 6);
+        progress.started(Duration::from_secs(100));
+        assert_eq!(progress.left().as_secs(), 6 * 240 + 5 * 100);
+        progress.plan(2);
+        assert_eq!(progress.left().as_secs(), 2 * 240 + 2 * 100);
     }
 }

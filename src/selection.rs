@@ -27,7 +27,7 @@ pub struct Traffic {
     /// chat or completions [default: chat]
     #[arg(long)]
     api: Option<Api>,
-    /// The size of the built-in patterns: gentle or demanding
+    /// The size of the built-in patterns: gentle, short or demanding
     #[arg(long)]
     size: Option<Size>,
     /// Multiply the patterns' rates and caps

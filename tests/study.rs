@@ -1,41 +1,48 @@
-//! A quick version of the study in `benches/study`: fewer pull requests, and a coarser bank of runs.
-//! Its bounds are the study's goals, widened for the smaller sample.
+//! A quick look at the study in `benches/study`, which takes too long for every change.
 
-#[path = "../benches/study/bank.rs"]
-mod bank;
-#[path = "../benches/study/trial.rs"]
-mod trial;
+#[path = "../benches/study/goals.rs"]
+mod goals;
+#[path = "../benches/study/machine.rs"]
+mod machine;
 
-use self::{
-    bank::{Bank, Fault},
-    trial::{Change, Setting, rates},
-};
+use infercanary_judge::{Scope, Statistic};
+use infercanary_model::Metric;
+
+use self::machine::{Setting, trial};
+
+/// Four pull requests a row cannot measure a rate. But one that keeps its goal is seldom wrong twice.
+#[test]
+fn no_row_of_the_study_is_far_from_its_goal() {
+    let (mut wrong, mut count) = (0, 0);
+    for (row, goal) in (0..).zip(goals::all()).filter(|(_, goal)| goal.most_wrong.is_some()) {
+        let rates = goal.measure(4 * row..4 * row + 4);
+        assert!(goal.is_met(&rates) || rates.wrong.len() <= 1, "{}: {:?}", goal.name, rates.verdicts);
+        assert!(goal.most_minutes.is_none_or(|most| rates.minutes < 1.5 * most), "{}", goal.name);
+        (wrong, count) = (wrong + rates.wrong.len(), count + rates.count);
+    }
+    assert!(wrong * 20 <= count, "{wrong} of {count} verdicts are wrong");
+}
 
 #[test]
-fn the_gate_keeps_its_error_rates() {
-    let mut bank = Bank::new(1_000, 0.015);
-    let restarts =
-        Setting { restarts: true, history: true, patterns: 4, run_noise: 0.03, deployment_noise: 0.0 };
-    let unchanged = rates(&mut bank, 1, restarts, Change::NONE, 60);
-    assert!(unchanged.blocked < 0.02 && unchanged.passed > 0.9 && unchanged.pairs < 4.5, "{unchanged:?}");
-    assert!(
-        unchanged.by_threshold > 0.2 && unchanged.by_range > 0.1,
-        "simpler rules do worse: {unchanged:?}"
-    );
-    let slower = rates(&mut bank, 2, restarts, Change::slower(1.1), 30);
-    assert!(slower.blocked > 0.9, "{slower:?}");
-
-    let steady = Setting { patterns: 1, ..restarts };
-    for fault in [Fault::FirstTokenStall, Fault::MidReplyStall, Fault::Errors] {
-        let faulty = rates(&mut bank, 3, steady, Change::fault(fault), 30);
-        assert!(faulty.blocked > 0.85, "{faulty:?}");
+fn the_changes_are_as_large_as_their_names_say() {
+    let quiet = Setting { run_noise: 0.0, deployment_noise: 0.0, freezes: 0.0, ..Setting::USUAL };
+    let lasting = Setting {
+        config: "patterns: [{name: flood, overload: true, max_in_flight: 128, stages: [{duration: 60s, rate: 40}], shapes: [{name: small, prompt_tokens: 512, output_tokens: 128}]}]",
+        ..quiet
+    };
+    let latency = (quiet, (Statistic::Typical(Metric::ServedE2e), Scope::Calm));
+    for (change, (setting, measure), expected) in [
+        (goals::FIVE_PERCENT, latency, 0.05),
+        (goals::TEN_PERCENT, latency, 0.1),
+        (goals::TWENTY_PERCENT, latency, 0.2),
+        (goals::THIRTY_PERCENT, latency, 0.3),
+        (goals::DOUBLED, latency, 1.0),
+        (goals::TRIPLED, latency, 2.0),
+        (goals::LESS_CAPACITY, (lasting, (Statistic::Capacity, Scope::Overload)), -0.2),
+    ] {
+        let measures = trial(setting, change, 1).verdict.measures;
+        let found =
+            measures.iter().find(|found| (found.statistic, found.scope) == measure).expect("it is declared");
+        assert!((found.change / expected - 1.0).abs() < 0.1, "{:?}: {}", change.profile, found.change);
     }
-
-    let standing = Setting { restarts: false, history: false, deployment_noise: 0.03, ..restarts };
-    let unchanged = rates(&mut bank, 4, standing, Change::NONE, 60);
-    assert!(unchanged.blocked < 0.02 && unchanged.passed > 0.8, "{unchanged:?}");
-    let slower = rates(&mut bank, 5, standing, Change::slower(1.2), 30);
-    assert!(slower.blocked > 0.75 && slower.passed < 0.04, "{slower:?}");
-    let noisy = rates(&mut bank, 6, Setting { run_noise: 0.08, patterns: 1, ..standing }, Change::NONE, 200);
-    assert!(noisy.blocked < 0.011, "{noisy:?}");
 }

@@ -20,7 +20,7 @@ jobs:
   measure:
     # The same kind of GPU as the pull requests get.
     runs-on: [self-hosted, gpu]
-    timeout-minutes: 360
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v5
         with:
@@ -32,7 +32,7 @@ jobs:
         run: docker compose --project-name canary --file serving/compose.yaml up --force-recreate --wait
       # Each of the ten seeds twice: the repeats show how far runs of the same code differ.
       - run: >-
-          infercanary run --target http://127.0.0.1:8000 --gpus local --size demanding --rounds 20
+          infercanary run --target http://127.0.0.1:8000 --gpus local --size short --rounds 20
           --revision "$GITHUB_SHA" --out "$RUNNER_TEMP/baseline.jsonl"
       - uses: actions/upload-artifact@v4
         with:

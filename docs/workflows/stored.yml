@@ -79,7 +79,8 @@ jobs:
           baseline: ${{ runner.temp }}/baseline.jsonl
           url: http://127.0.0.1:8000
           gpus: local
-          rounds: 5
+          size: short
+          rounds: 12
           pr: ${{ inputs.pr }}
           sha: ${{ inputs.sha }}
       - name: Stop the server

@@ -93,6 +93,7 @@ mod tests {
             revision: "r".into(),
             pull_request: None,
             seeds: vec![4],
+            calibration: None,
             did_not_start: false,
         };
         let (lease_slot, start) = (LeaseSlot::default(), Instant::now() - LIFETIME * 3);

@@ -91,6 +91,7 @@ impl Worker {
         }
         // A target that tells its own revision is believed over the gate.
         target.revision = target.revision_url.is_none().then(|| lease.revision.clone());
+        target.calibration = target.calibration.or(lease.calibration);
         self.probe.retarget(target);
         entry.lease_slot.report(|progress| progress.origin = self.probe.driver.origin.clone());
         loop {

@@ -46,6 +46,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         history: &[],
         config: &Config::default(),
         patterns: &[],
+        out_of_time: false,
         now: first.summary.ended,
     });
     let _ = (render::text(&verdict), render::markdown(&verdict), explain::run(&last.summary));

@@ -32,15 +32,15 @@ impl Stored<'_> {
         tokio::try_join!(self.baseline.read(window), self.candidate.read(window)).map(drop)
     }
 
-    pub(crate) fn case(&self) -> Case<'_> {
+    pub(crate) fn case(&self, out_of_time: bool) -> Case<'_> {
         let Self { config, history, patterns, .. } = self;
         let (baseline, candidate) = (self.baseline.side(), self.candidate.side());
-        Case { baseline, candidate, history, config, patterns, now: unix_seconds() }
+        Case { baseline, candidate, history, config, patterns, out_of_time, now: unix_seconds() }
     }
 
     /// The same runs on both sides are a mistake in the command, which nobody should be able to accept.
-    pub fn verdict(&self) -> Result<Verdict> {
-        let verdict = judge(&self.case());
+    pub fn verdict(&self, out_of_time: bool) -> Result<Verdict> {
+        let verdict = judge(&self.case(out_of_time));
         match verdict.findings.iter().find(|finding| finding.kind() == Kind::SameRuns) {
             Some(finding) if verdict.decision != Decision::Regression => bail!(message(finding)),
             _ => Ok(verdict),

@@ -3,8 +3,10 @@
 use std::{ops::ControlFlow, time::Duration};
 
 use anyhow::{Result, bail};
-use infercanary_judge::{Case, Missing, Role, Side, Verdict, judge};
-use infercanary_model::{Driver, Pattern, Summary, config::Config, run::Run, schedule::seed_of_round};
+use infercanary_judge::{Case, Missing, Note, Role, Side, Verdict, judge};
+use infercanary_model::{
+    Calibration, Driver, Pattern, Summary, config::Config, run::Run, schedule::seed_of_round,
+};
 
 use crate::measure::{Pairs, until_decided};
 
@@ -18,11 +20,15 @@ pub trait Testbed {
     fn clock(&self) -> (Duration, f64);
     /// The user's name for a side, and what measures it.
     fn side(&self, role: Role) -> (&str, &Driver);
+    /// Has a side's prompts sized like this from now on.
+    fn size_prompts(&mut self, role: Role, sizing: Calibration);
     /// Announces a pair, of about `to_go` that are still needed.
     fn announce(&mut self, pair: usize, to_go: usize);
     /// Brings a side's server up and warms it. Where it does not start, the end of its log says why.
     async fn start(&mut self, role: Role) -> Result<Result<Self::Running, String>>;
     async fn run(&mut self, role: Role, pattern: &Pattern, seed: u32) -> Result<Run>;
+    /// Stops a server. If it had already ended, this gives the end of its log.
+    fn stop(&mut self, server: Self::Running) -> Option<String>;
     /// Stores a run as soon as it has ended.
     fn keep(&mut self, run: Run) -> Result<()>;
 }
@@ -41,7 +47,7 @@ pub async fn compare(
         (config.patterns_for(&driver.target), last.map_or(0, |run| u64::from(run.seed) + 1));
     let runs = [baseline, candidate];
     until_decided(
-        &mut Turns { testbed, config, patterns, runs, history, first_round, pairs: 0 },
+        &mut Turns { testbed, config, patterns, runs, history, first_round, pairs: 0, crash: None },
         &config.gate,
     )
     .await
@@ -55,11 +61,18 @@ struct Turns<'a, T> {
     history: Vec<Summary>,
     first_round: u64,
     pairs: usize,
+    /// The first server that ended under load, and the end of its log.
+    crash: Option<(Role, String)>,
 }
 
 impl<T: Testbed> Pairs for Turns<'_, T> {
-    fn verdict(&self) -> Result<Verdict> {
-        Ok(self.judge(None))
+    fn verdict(&self, out_of_time: bool) -> Result<Verdict> {
+        let mut verdict = self.judge(None, out_of_time);
+        if let Some((role, log)) = &self.crash {
+            verdict.notes.push(Note::Crashed(*role));
+            verdict.log_tail = Some(log.clone());
+        }
+        Ok(verdict)
     }
 
     fn time_with_next_pair(&self) -> Duration {
@@ -74,7 +87,7 @@ impl<T: Testbed> Pairs for Turns<'_, T> {
         self.pairs += 1;
         self.testbed.announce(self.pairs, to_go);
         for role in order {
-            let _server = match (self.testbed.start(role).await?, role) {
+            let server = match (self.testbed.start(role).await?, role) {
                 (Ok(server), _) => server,
                 (Err(log), Role::Baseline) => {
                     return self.without_baseline(log).await.map(ControlFlow::Break);
@@ -83,11 +96,15 @@ impl<T: Testbed> Pairs for Turns<'_, T> {
                     return self.without_candidate(seed, &log).map(ControlFlow::Break);
                 }
             };
+            // The baseline starts first. Sized by its own count, a longer chat template would cost the candidate nothing.
+            let sizing = self.testbed.side(Role::Baseline).1.sizing();
+            self.testbed.size_prompts(role, sizing);
             for pattern in &self.patterns {
                 let run = self.testbed.run(role, pattern, seed).await?;
                 self.runs[role as usize].push(run.summary.clone());
                 self.testbed.keep(run)?;
             }
+            self.crash = self.crash.take().or(self.testbed.stop(server).map(|log| (role, log)));
         }
         Ok(ControlFlow::Continue(true))
     }
@@ -108,10 +125,10 @@ impl<T: Testbed> Turns<'_, T> {
         if self.pairs == 1 && self.testbed.start(Role::Candidate).await?.is_err() {
             bail!("the baseline's server ({label}) did not start, and neither did the candidate's:\n{log}");
         }
-        Ok(Verdict { log_tail: Some(log), ..self.judge(Some(&Missing::DidNotStart(label))) })
+        Ok(Verdict { log_tail: Some(log), ..self.judge(Some(&Missing::DidNotStart(label)), false) })
     }
 
-    fn judge(&self, no_baseline: Option<&Missing>) -> Verdict {
+    fn judge(&self, no_baseline: Option<&Missing>, out_of_time: bool) -> Verdict {
         let side = |role, missing| {
             let (label, driver) = self.testbed.side(role);
             Side {
@@ -127,6 +144,7 @@ impl<T: Testbed> Turns<'_, T> {
             history: &self.history,
             config: self.config,
             patterns: &self.patterns.iter().map(|pattern| pattern.name.clone()).collect::<Vec<_>>(),
+            out_of_time,
             now: self.testbed.clock().1,
         })
     }

@@ -43,7 +43,7 @@ pub fn config(path: &Path) -> Result<Config, Error> {
 }
 
 /// The runs of a run file, as `Run`s or as `Summary`s. A line that was cut short costs only itself.
-pub fn runs<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, Error> {
+pub fn runs<T: DeserializeOwned + From<Run>>(path: &Path) -> Result<Vec<T>, Error> {
     let bytes = read(path, limits::DATA_BYTES).map_err(Error::Settings)?;
     let lines = run::from_lines(&text::decode(&bytes))
         .map_err(|cause| Error::Settings(format!("{}: {cause}", path.display())))?;

@@ -4,7 +4,7 @@ use infercanary_model::{Summary, config::Config};
 
 use crate::Missing;
 
-/// A pattern needs this many pairs for a verdict.
+/// A pattern needs this many pairs for a pass.
 pub const FEWEST_PAIRS: usize = 3;
 /// A source may leave out the rounds of a revision before its last so many: as many as a gate may measure.
 pub const REVISION_ROUNDS: usize = 100;
@@ -27,12 +27,14 @@ pub struct Side<'a> {
 pub struct Case<'a> {
     pub baseline: Side<'a>,
     pub candidate: Side<'a>,
-    /// More runs of unchanged code. They only teach the spread.
+    /// More runs of unchanged code. They only teach the noise.
     pub history: &'a [Summary],
-    /// Tolerances, objectives and the baseline's greatest age.
+    /// Margins, objectives and limits.
     pub config: &'a Config,
     /// The patterns to judge, which both sides must have. Empty means all that either has.
     pub patterns: &'a [String],
+    /// No more pairs will follow, though there may be fewer than `gate.max_pairs`.
+    pub out_of_time: bool,
     /// The time in Unix seconds.
     pub now: f64,
 }

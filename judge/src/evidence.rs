@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use infercanary_model::{Reason, Summary, config::Target};
+use infercanary_model::{Invalid, Reason, Summary, config::Target};
 
 use crate::{Case, Side};
 
@@ -22,6 +22,11 @@ pub(crate) fn distinct<'a>(runs: impl IntoIterator<Item = &'a Summary>) -> Vec<&
 /// Whether a run says anything about the server.
 pub(crate) fn usable(run: &Summary) -> bool {
     run.valid && run.invalid_reason.is_none() && run.held_back == 0
+}
+
+/// Whether only the client's clock or lateness makes a run invalid.
+pub(crate) fn is_mistimed(run: &Summary) -> bool {
+    matches!(run.invalid_reason, Some(Invalid::ClientLate | Invalid::ClockJump))
 }
 
 /// Whether a server failed most of what it was sent. One that sheds load with 429 is alive.
@@ -71,6 +76,8 @@ pub(crate) struct Evidence<'a> {
     pub candidate: Runs<'a>,
     /// The baseline's runs that are past `max_age`.
     pub too_old: Vec<&'a Summary>,
+    /// The candidate's runs that are.
+    pub expired: Vec<&'a Summary>,
     /// The candidate's GPUs, if any of its runs names them.
     pub gpu: Option<&'a String>,
     /// The baseline's runs on other GPUs than the candidate's.
@@ -88,6 +95,8 @@ impl<'a> Evidence<'a> {
 
         let oldest = case.now - case.config.gate.max_age.as_secs_f64();
         let too_old = baseline.usable.extract_if(.., |run| run.ended < oldest).collect();
+        let expired = candidate.own.extract_if(.., |run| run.ended < oldest).collect();
+        candidate.usable.retain(|run| run.ended >= oldest);
         let gpu = candidate.usable.iter().rev().map(|run| &run.identity.gpu).find(|gpu| !gpu.is_empty());
         let differs = |other: &String| !other.is_empty() && gpu.is_some_and(|gpu| gpu != other);
         let other_gpu = baseline.usable.extract_if(.., |run| differs(&run.identity.gpu)).collect();
@@ -99,10 +108,26 @@ impl<'a> Evidence<'a> {
         if !only_unchanged_process {
             candidate.usable = fresh;
         }
-        Self { baseline, candidate, too_old, gpu, other_gpu, unchanged_process, only_unchanged_process }
+        Self {
+            baseline,
+            candidate,
+            too_old,
+            expired,
+            gpu,
+            other_gpu,
+            unchanged_process,
+            only_unchanged_process,
+        }
     }
 
-    /// The runs of unchanged code that may teach the spread, the oldest first.
+    /// The runs of a pattern that were measured and cannot be judged, on the side that has more.
+    pub(crate) fn spoilt(&self, pattern: &str) -> usize {
+        let count =
+            |side: &Runs<'_>| side.own.iter().filter(|run| run.pattern == pattern && !usable(run)).count();
+        count(&self.baseline).max(count(&self.candidate))
+    }
+
+    /// The runs of unchanged code that may teach the noise, the oldest first.
     pub(crate) fn history(&self, case: &Case<'a>) -> Vec<&'a Summary> {
         let on_trial: HashSet<_> = self.candidate.own.iter().map(|run| id(run)).collect();
         let mut all = distinct(self.baseline.all.iter().copied().chain(case.history));

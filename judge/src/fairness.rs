@@ -1,71 +1,44 @@
 //! Ways in which a candidate can look as fast as the baseline without being so.
 
 use infercanary_model::{
-    Figure, Metric, ShapeSummary, Summary,
+    Figure, Measure, Metric, Percentile, ShapeSummary, Summary,
+    config::Tolerance,
     tokens::{TEMPLATE_TOKENS, hit_ratio, sum},
 };
 
 use crate::{
-    Effect, FEWEST_PAIRS, Finding, Problem, Role,
-    cells::{self, Key},
+    Effect, FEWEST_PAIRS, Finding, Problem, Role, Statistic,
+    declared::{Cell, END_TO_END, FEWEST_REQUESTS, allowance},
     evidence::is_dead,
     pairs::{Pair, Paired},
-    statistics::share,
+    statistic::is_sane,
 };
 
 /// A smaller share of prompt tokens from the cache moves no latency past its tolerance.
 const HARMLESS_HITS: f64 = 0.05;
+/// However short a prompt is, a chat template explains no larger share of it as cached.
+const MOST_TEMPLATE_HITS: f64 = 0.75;
+/// The candidate's replies must have this share of the baseline's tokens, where their length is forced.
+const FORCED_LENGTH: f64 = 0.98;
+/// The same for replies that end by themselves, and for prompts.
+const FREE_LENGTH: f64 = 0.9;
+/// A prompt's length may be off by this many tokens besides.
+const PROMPT_SLACK: f64 = 8.0;
+/// The margin of a run without a partner, against the worst of the baseline's runs.
+const FAR_WORSE: f64 = 0.3;
 
-/// No noise makes a run's median this many times as long, and this much more.
-const RUINED: f64 = 3.0;
-const RUINED_SECONDS: f64 = 0.05;
-/// One such run among this many may be the machine's fault.
-pub const RUINED_AMONG: usize = 8;
-
-/// What bars a pass in one pattern, whose gated cells are `keys`.
-pub(crate) fn findings(paired: &Paired<'_>, keys: &[Key<'_>]) -> Vec<Finding> {
+/// What bars a pass in one pattern.
+pub(crate) fn findings(paired: &Paired<'_>, rules: &[Tolerance]) -> Vec<Finding> {
     let found = [
-        collapsed(paired),
-        erratic(paired),
         dead_baseline(paired),
         busy_baseline(paired),
-        less_work(paired),
+        shorter_replies(paired),
+        shorter_prompts(paired),
         warm_cache(paired),
-        missing_figures(paired, keys),
+        missing_figures(paired),
+        worse_without_partner(paired, rules),
     ];
     found.into_iter().flatten().map(|finding| finding.within(paired.pattern)).collect()
-}
-
-/// The pairs in which the candidate delivered under half as much as the baseline.
-pub(crate) fn collapses<'a>(paired: &Paired<'a>) -> Vec<(f64, f64)> {
-    let delivery =
-        |pair: &Pair<'_>| Key::Delivery.value(pair.baseline).zip(Key::Delivery.value(pair.candidate));
-    paired.pairs.iter().filter_map(delivery).filter(|(before, after)| *after < before / 2.0).collect()
-}
-
-fn collapsed(paired: &Paired<'_>) -> Option<Finding> {
-    let collapses = collapses(paired);
-    let (delivery, count, runs) = (*collapses.first()?, collapses.len(), paired.pairs.len());
-    let effect = if count > 1 { Effect::Regression } else { Effect::NeedsPairs };
-    Some(Finding::new(effect, Problem::Collapsed { count, runs, delivery }))
-}
-
-/// A median of pairs would hide a fault that hits one start in three.
-fn erratic(paired: &Paired<'_>) -> Option<Finding> {
-    let is_ruined = |pair: &&Pair<'_>| {
-        let slower = |(name, before): (&String, &ShapeSummary)| {
-            let after = pair.candidate.shapes.get(name).filter(|_| before[Metric::ServedE2e].count >= 10);
-            let medians =
-                before[Metric::ServedE2e].p50.zip(after.and_then(|after| after[Metric::ServedE2e].p50));
-            medians.is_some_and(|(before, after)| after > RUINED * before + RUINED_SECONDS)
-        };
-        let delivery = pair.baseline.delivery.zip(pair.candidate.delivery);
-        let lost = pair.baseline.outcomes.ok.saturating_sub(pair.candidate.outcomes.ok);
-        pair.baseline.shapes.iter().any(slower)
-            || (lost >= 5 && delivery.is_some_and(|(before, after)| after < 0.7 * before))
-    };
-    let (count, runs) = (paired.pairs.iter().filter(is_ruined).count(), paired.pairs.len());
-    (count * RUINED_AMONG > runs).then(|| Finding::new(Effect::NeedsPairs, Problem::Ruined { count, runs }))
 }
 
 fn dead_baseline(paired: &Paired<'_>) -> Option<Finding> {
@@ -90,35 +63,66 @@ fn totals(paired: &Paired<'_>, shape: &str, count: fn(&ShapeSummary) -> u64) -> 
     paired.pairs.iter().fold((0, 0), add)
 }
 
-fn less_work(paired: &Paired<'_>) -> Option<Finding> {
-    cells::shapes(paired).into_iter().find_map(|shape| {
-        let total = |count| totals(paired, shape, count);
-        let shares = |part: (u64, u64), whole: (u64, u64)| share(part.0, whole.0).zip(share(part.1, whole.1));
+/// The quotient of two counts of one shape, on each side.
+fn shares(
+    paired: &Paired<'_>,
+    shape: &str,
+    part: fn(&ShapeSummary) -> u64,
+    whole: fn(&ShapeSummary) -> u64,
+) -> Option<(f64, f64)> {
+    let (part, whole) = (totals(paired, shape, part), totals(paired, shape, whole));
+    (whole.0 > 0 && whole.1 > 0).then(|| (part.0 as f64 / whole.0 as f64, part.1 as f64 / whole.1 as f64))
+}
+
+fn shorter_replies(paired: &Paired<'_>) -> Option<Finding> {
+    paired.shapes().into_iter().find_map(|shape| {
         // Replies that end by themselves differ in length from run to run, which more pairs average out.
-        let free_length = total(|shape| shape.short_replies).0 > 0;
-        let (least, effect) = if free_length { (0.9, Effect::NeedsPairs) } else { (0.98, Effect::BarsPass) };
-        let replies = shares(total(|shape| shape.output_tokens), total(|shape| shape.asked_tokens));
-        if let Some(of_asked) = replies.filter(|(before, after)| *after < least * before.min(1.0)) {
-            return Some(Finding::new(effect, Problem::ShorterReplies { shape: shape.into(), of_asked }));
-        }
-        let prompts =
-            shares(total(|shape| shape.prompt_tokens), total(|shape| shape[Metric::ServedE2e].count));
-        let tokens = prompts.filter(|(before, after)| *after < 0.9 * before - 8.0)?;
-        Some(Finding::new(Effect::NeedsPairs, Problem::ShorterPrompts { shape: shape.into(), tokens }))
+        let is_free = totals(paired, shape, |shape| shape.short_replies).0 > 0;
+        let (least, effect) =
+            if is_free { (FREE_LENGTH, Effect::NeedsPairs) } else { (FORCED_LENGTH, Effect::BarsPass) };
+        let of_asked = shares(paired, shape, |shape| shape.output_tokens, |shape| shape.asked_tokens)?;
+        (of_asked.1 < least * of_asked.0.min(1.0))
+            .then(|| Finding::new(effect, Problem::ShorterReplies { shape: shape.into(), of_asked }))
+    })
+}
+
+/// The candidate must have worked on as many tokens as the baseline's words come to with its own template
+/// and tokenizer. It has not if it cut prompts, or if they were shortened to make room for its template.
+fn shorter_prompts(paired: &Paired<'_>) -> Option<Finding> {
+    let latest = paired.pairs.last()?;
+    let (ours, theirs) =
+        latest.baseline.calibration().zip(latest.candidate.calibration()).unwrap_or_default();
+    paired.shapes().into_iter().find_map(|shape| {
+        let (before, after) =
+            shares(paired, shape, |shape| shape.prompt_tokens, |shape| shape[Metric::ServedE2e].count)?;
+        let is_short_of = |tokens: f64| after < FREE_LENGTH * tokens - PROMPT_SLACK;
+        let expected =
+            Some(theirs.tokens(ours.words_in(before))).filter(|expected| is_short_of(*expected))?;
+        Some(match is_short_of(before.min(expected)) {
+            true => Finding::new(
+                Effect::NeedsPairs,
+                Problem::ShorterPrompts { shape: shape.into(), tokens: (expected, after) },
+            ),
+            false => Finding::new(
+                Effect::BarsPass,
+                Problem::CostlierPrompts { baseline: ours, tokens: (before, expected) },
+            ),
+        })
     })
 }
 
 /// The share of a side's prompt tokens that came from the cache unasked, and that a template explains.
 fn unasked_hits(runs: &[&Summary]) -> Option<(f64, f64)> {
-    let (mut unasked, mut prompts, mut requests) = (0.0, 0.0, 0.0);
+    let (mut unasked, mut prompts, mut templates) = (0.0, 0.0, 0.0);
     for run in runs {
         let Some(ratio) = hit_ratio(run) else { continue };
         let prompt = sum(run, |shape| shape.prompt_tokens);
         unasked += (ratio * prompt - sum(run, |shape| shape.repeated_tokens)).max(0.0);
         prompts += prompt;
-        requests += sum(run, |shape| shape[Metric::ServedE2e].count);
+        let template = TEMPLATE_TOKENS + run.figures.get(Figure::TemplateTokens).unwrap_or(0.0);
+        templates += template * sum(run, |shape| shape[Metric::ServedE2e].count);
     }
-    (prompts > 0.0).then(|| (unasked / prompts, f64::min(TEMPLATE_TOKENS * requests / prompts, 0.75)))
+    (prompts > 0.0).then(|| (unasked / prompts, f64::min(templates / prompts, MOST_TEMPLATE_HITS)))
 }
 
 fn warm_cache(paired: &Paired<'_>) -> Option<Finding> {
@@ -128,29 +132,68 @@ fn warm_cache(paired: &Paired<'_>) -> Option<Finding> {
         .then(|| Finding::new(Effect::BarsPass, Problem::WarmCache { share: after }))
 }
 
-fn missing_figures(paired: &Paired<'_>, keys: &[Key<'_>]) -> Option<Finding> {
-    let lacks = |key: Key<'_>, pair: &Pair<'_>| {
-        // A rare shape may have no request under some seed, and then has none on either side.
-        let observed = match key {
-            Key::Latency(shape, metric, _) => {
-                pair.baseline.shapes.get(shape).is_none_or(|shape| shape[metric].count > 0)
+fn missing_figures(paired: &Paired<'_>) -> Option<Finding> {
+    let shapes = paired.shapes();
+    let lacking = |pair: &Pair<'_>| {
+        let sides = [(Role::Baseline, pair.baseline), (Role::Candidate, pair.candidate)];
+        sides.into_iter().find_map(|(role, run)| {
+            if run.offered > 0 && run.delivery.filter(is_sane).is_none() {
+                return Some(Problem::MissingFigure(role, (None, Measure::Delivery)));
             }
-            _ => pair.baseline.offered > 0 || pair.candidate.offered > 0,
-        };
-        match (key.value(pair.baseline), key.value(pair.candidate)) {
-            (Some(_), None) => Some(Role::Candidate),
-            (None, _) if observed => Some(Role::Baseline),
-            _ => None,
-        }
+            let metrics =
+                shapes.iter().flat_map(|shape| Metric::ALL.iter().map(move |metric| (*shape, *metric)));
+            metrics
+                .flat_map(|(shape, metric)| Percentile::ALL.iter().map(move |at| (shape, metric, *at)))
+                .find_map(|(shape, metric, at)| {
+                    let of = |run: &Summary| run.shapes.get(shape).map(|shape| shape[metric]);
+                    // A rare shape may have no served request under some seed.
+                    let is_rare = of(run).is_some_and(|own| own.count == 0)
+                        && of(pair.baseline).is_some_and(|usual| (usual.count as f64) < FEWEST_REQUESTS);
+                    let is_there = of(run).and_then(|own| own.get(at)).is_some_and(|value| is_sane(&value));
+                    (!is_there && !is_rare).then(|| {
+                        Problem::MissingFigure(role, (Some(shape.into()), Measure::Latency(metric, at)))
+                    })
+                })
+        })
     };
-    let first =
-        keys.iter().find_map(|key| Some((key, paired.pairs.iter().find_map(|pair| lacks(*key, pair))?)));
-    let problem = match first {
-        Some((key, role)) => Problem::MissingFigure(role, key.figure()),
-        None if paired.count > 0 && keys.iter().all(|key| key.shape().is_none()) => Problem::TooFewRequests,
-        None => return None,
-    };
+    let has_latency = shapes.iter().any(|shape| paired.observations(shape, Metric::ServedE2e) >= 2.0);
+    let problem = paired
+        .pairs
+        .iter()
+        .find_map(lacking)
+        .or((paired.count > 0 && !has_latency).then_some(Problem::TooFewRequests))?;
     // A candidate that serves nothing is on its way to a regression.
-    let effect = if paired.count < FEWEST_PAIRS { Effect::NeedsPairs } else { Effect::BarsPass };
-    Some(Finding::new(effect, problem))
+    Some(Finding::new(
+        if paired.count < FEWEST_PAIRS { Effect::NeedsPairs } else { Effect::BarsPass },
+        problem,
+    ))
+}
+
+/// Such a run cannot show a regression, as seeds differ. But what it showed is not passed over.
+fn worse_without_partner(paired: &Paired<'_>, rules: &[Tolerance]) -> Option<Finding> {
+    let workload = &paired.partners().last()?.workload;
+    let shapes = paired
+        .shapes()
+        .into_iter()
+        .filter(|shape| paired.observations(shape, Metric::ServedE2e) >= FEWEST_REQUESTS);
+    let latencies = shapes.flat_map(|shape| {
+        [END_TO_END, Statistic::Typical(Metric::ServedTtft)].map(|statistic| (statistic, Some(shape)))
+    });
+    latencies.chain([(Statistic::Delivery, None)]).find_map(|(statistic, shape)| {
+        let allowed = allowance(statistic, Cell { paired, shape }, FAR_WORSE, rules);
+        let margin = (!allowed.ignored).then(|| allowed.margin.max(FAR_WORSE).ln_1p())?;
+        let is_far_worse = |run: &&&Summary| {
+            let worsening = |partner| {
+                let [before, after] = statistic.values([partner, run], shape)?;
+                Some(statistic.direction() * (after / (before + statistic.timing_error(partner, shape))).ln())
+            };
+            let all = || paired.partners().filter_map(worsening);
+            // Seeds that differ much among the baseline's runs may differ as much again.
+            let range = all().reduce(f64::min).zip(all().reduce(f64::max));
+            run.workload == *workload && range.is_some_and(|(least, most)| least > margin + most - least)
+        };
+        let seed = paired.unpaired.iter().find(is_far_worse)?.seed;
+        let figure = (shape.map(Into::into), statistic.measure());
+        Some(Finding::new(Effect::NeedsPairs, Problem::WorseWithoutPartner { seed, figure }))
+    })
 }

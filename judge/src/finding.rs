@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use infercanary_model::{Measure, Percentile, config::Objective};
+use infercanary_model::{Calibration, Measure, config::Objective};
 use serde::Serialize;
 
 /// One of the two sides of a comparison.
@@ -24,7 +24,7 @@ pub enum Effect {
     NeedsPairs,
 }
 
-/// A reason not to pass that no cell shows.
+/// A reason not to pass that no measure shows.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
     pub effect: Effect,
@@ -38,7 +38,6 @@ pub struct Finding {
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     DidNotStart,
-    Collapsed,
     Erratic,
     Objective,
     SameRuns,
@@ -66,15 +65,12 @@ pub type Subject = (Option<String>, Measure);
 pub enum Problem {
     DidNotStart { label: String },
     DidNotStartEarlier,
-    Collapsed { count: usize, runs: usize, delivery: (f64, f64) },
-    DeadWithoutPartner { seed: u32, served: u64, offered: u64 },
-    Ruined { count: usize, runs: usize },
     WorseWithoutPartner { seed: u32, figure: Subject },
     Objective(Miss),
     SameRuns { count: usize, runs: usize },
     UnchangedProcess,
     OtherGpu(String, String),
-    TooOld { age: f64, limit: Duration },
+    TooOld { role: Role, age: f64, limit: Duration },
     OtherWorkload(String, String),
     SeveralTargets(Role, [String; 2]),
     DeadBaseline { served: u64, offered: u64 },
@@ -88,6 +84,7 @@ pub enum Problem {
     TooFewRequests,
     ShorterReplies { shape: String, of_asked: (f64, f64) },
     ShorterPrompts { shape: String, tokens: (f64, f64) },
+    CostlierPrompts { baseline: Calibration, tokens: (f64, f64) },
     WarmCache { share: f64 },
     NoRuns { role: Role, revision: String },
     TooFewPairs { by_pattern: Vec<(String, usize)> },
@@ -118,8 +115,7 @@ impl Finding {
         use Problem::*;
         match self.problem {
             DidNotStart { .. } | DidNotStartEarlier => Kind::DidNotStart,
-            Collapsed { .. } | DeadWithoutPartner { .. } => Kind::Collapsed,
-            Ruined { .. } | WorseWithoutPartner { .. } => Kind::Erratic,
+            WorseWithoutPartner { .. } => Kind::Erratic,
             Objective(_) => Kind::Objective,
             SameRuns { .. } => Kind::SameRuns,
             UnchangedProcess => Kind::UnchangedProcess,
@@ -133,7 +129,7 @@ impl Finding {
             Restarted | MostlyInvalid { .. } => Kind::InvalidRuns,
             DatedAhead { .. } => Kind::ClockJump,
             MissingFigure(..) | TooFewRequests => Kind::MissingFigures,
-            ShorterReplies { .. } | ShorterPrompts { .. } => Kind::LessWork,
+            ShorterReplies { .. } | ShorterPrompts { .. } | CostlierPrompts { .. } => Kind::LessWork,
             WarmCache { .. } => Kind::WarmCache,
             NoRuns { .. } | TooFewPairs { .. } => Kind::TooFewPairs,
         }
@@ -160,6 +156,10 @@ pub enum Note {
     Unusable(Role, usize),
     OnUnchangedProcess(usize),
     Unpaired(usize),
+    Expired(usize),
+    OtherCount { words: f64, tokens: (f64, f64) },
+    Unguarded { process: bool, traffic: bool },
+    Crashed(Role),
     Stopped(Stop),
 }
 
@@ -175,7 +175,8 @@ pub enum Stop {
 /// What these runs could not have shown.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unchecked {
-    Percentiles { pattern: String, shape: String, requests: f64, lacking: Vec<Percentile> },
-    Hiccups { patterns: Vec<String>, seconds: f64 },
-    Ignored { count: usize, cells: usize },
+    RareShape { pattern: String, shape: String },
+    Overload,
+    Calm,
+    Template,
 }

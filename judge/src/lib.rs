@@ -1,81 +1,96 @@
-//! From summaries to a verdict. `docs/gate.md` states the rule and its error rates.
-//!
-//! Only the baseline and history decide which cells are gated and how wide their spread is. So a
-//! candidate cannot buy leeway by being erratic, and a slower one never gets a better verdict.
+//! From summaries to a verdict. `docs/gate.md` states the test on one page.
 
 mod case;
-mod cells;
+mod counts;
+mod declared;
 pub mod evidence;
 pub mod explain;
 mod fairness;
 mod finding;
+mod history;
 mod notes;
 mod objectives;
 mod pairs;
 mod provenance;
-mod rule;
-mod spread;
-mod statistics;
-mod unpaired;
+mod ratios;
+mod rounds;
+mod sequential;
+mod statistic;
+mod trades;
+mod variance;
 mod verdict;
-
-use infercanary_model::Measure;
 
 pub use self::{
     case::{Case, FEWEST_PAIRS, REVISION_ROUNDS, Side},
-    fairness::RUINED_AMONG,
     finding::*,
-    spread::FEWEST_REPEATS,
+    history::FEWEST_REPEATS,
+    statistic::Statistic,
     verdict::*,
 };
-use self::{evidence::Evidence, explain::Explanation, pairs::Paired, spread::Noise};
+use self::{
+    declared::{Allowance, Declared},
+    evidence::Evidence,
+    explain::{Diagnosis, Explanation},
+    pairs::Paired,
+    sequential::Look,
+};
 
 pub fn judge(case: &Case<'_>) -> Verdict {
     let evidence = Evidence::new(case);
-    let patterns = pairs::of_patterns(case, &evidence);
-    let noise = Noise::new(case, &evidence, &patterns);
+    let (patterns, gate) = (pairs::of_patterns(case, &evidence), &case.config.gate);
+    let pairs = patterns.iter().map(|paired| paired.count).filter(|count| *count > 0).min().unwrap_or(0);
+    let attempts = patterns
+        .iter()
+        .map(|paired| paired.count + evidence.spoilt(paired.pattern).min(paired.count))
+        .min()
+        .unwrap_or(0);
+    let is_last = pairs >= FEWEST_PAIRS && (case.out_of_time || attempts >= gate.max_pairs);
 
-    let mut findings = provenance::findings(case, &evidence, &patterns);
-    let mut judged = Vec::new();
-    for paired in &patterns {
-        let keys = cells::gated(paired);
-        let unfair = fairness::findings(paired, &keys);
-        // A server that fails most requests is idle for the rest, so its figures are no yardstick.
-        let keys =
-            if unfair.iter().any(|finding| finding.kind() == Kind::DeadBaseline) { Vec::new() } else { keys };
-        let dead = unpaired::dead(paired);
-        let (tolerances, fair) = (&case.config.gate.tolerances, unfair.is_empty() && dead.is_none());
-        let cells: Vec<_> =
-            keys.into_iter().filter_map(|key| rule::judge(paired, key, &noise, tolerances, fair)).collect();
-        findings.extend(unfair);
-        findings.extend(dead.or_else(|| cells.iter().find_map(|cell| cell.unpaired.clone())));
-        judged.extend(cells);
-        findings.extend(objectives::missed(paired, &case.config.objectives));
+    let unfair: Vec<_> =
+        patterns.iter().flat_map(|paired| fairness::findings(paired, &gate.tolerances)).collect();
+    let missed: Vec<_> = patterns
+        .iter()
+        .flat_map(|paired| objectives::missed(paired, &case.config.objectives, is_last))
+        .collect();
+    let lasting = variance::lasting_share(&patterns);
+    let mut measures = estimates(case, &patterns, lasting, is_last);
+    // Less work is no speed-up.
+    for estimate in
+        measures.iter_mut().filter(|estimate| estimate.status == Status::Better && !unfair.is_empty())
+    {
+        estimate.status = Status::Clear;
     }
-    judged.sort_by(|a, b| a.cell.status.cmp(&b.cell.status).then(b.severity.total_cmp(&a.severity)));
+    if missed.is_empty() {
+        trades::within_objectives(&mut measures, &case.config.objectives, is_last);
+    }
+    let place = |estimate: &Estimate| {
+        (estimate.status, estimate.statistic != Statistic::Failures, estimate.scope > Scope::Calm)
+    };
+    // Among those that are worse, the largest change is what users feel, however narrow another's margin is.
+    let size = |estimate: &Estimate| match estimate.status {
+        Status::Worse => estimate.change.ln_1p().abs(),
+        _ => estimate.severity.abs(),
+    };
+    measures.sort_by(|a, b| place(a).cmp(&place(b)).then(size(b).total_cmp(&size(a))));
+    let mut findings = [provenance::findings(case, &evidence, &patterns), unfair, missed].concat();
     findings.sort_by_key(|finding| (finding.effect, finding.kind() == Kind::TooFewPairs));
 
-    let more_pairs = rule::more_pairs(&judged);
-    let cells: Vec<_> = judged.into_iter().map(|judged| judged.cell).collect();
-    let decision = decide(&cells, &findings);
     let mut verdict = Verdict {
-        decision,
-        pairs: patterns.iter().map(|paired| paired.count).filter(|count| *count > 0).min().unwrap_or(0),
+        decision: decide(&measures, &findings),
+        pairs,
         more_pairs: None,
         baseline: notes::measured(case.baseline.label, &evidence.baseline, &patterns, Paired::baseline),
         candidate: notes::measured(case.candidate.label, &evidence.candidate, &patterns, Paired::candidate),
-        explanation: explanation(&cells, &findings, &patterns),
+        explanation: explanation(&measures, &patterns),
         findings,
         notes: notes::notes(&evidence, &patterns),
-        widened: noise.is_widened(),
-        restarted: noise.restarts_every_round(),
-        unchecked: notes::unchecked(&patterns, &cells),
-        cells,
+        is_last,
+        restarted: lasting == 0.0,
+        unchecked: notes::unchecked(&patterns),
+        measures,
         log_tail: None,
     };
-    if verdict.more_pairs_could_help() {
-        verdict.more_pairs = more_pairs.filter(|_| verdict.pairs >= FEWEST_PAIRS);
-    }
+    verdict.more_pairs = verdict.more_pairs_could_help().then(|| more_pairs(&verdict, gate.max_pairs));
     verdict
 }
 
@@ -84,24 +99,67 @@ pub fn next_seeds(case: &Case<'_>) -> Vec<u32> {
     pairs::unused_seeds(&pairs::of_patterns(case, &Evidence::new(case)))
 }
 
-fn decide(cells: &[Cell], findings: &[Finding]) -> Decision {
-    let worst = cells.first().map(|cell| cell.status);
-    match (worst, findings.first().map(|finding| finding.effect)) {
+fn estimates<'a>(case: &Case<'_>, patterns: &'a [Paired<'a>], lasting: f64, last: bool) -> Vec<Estimate> {
+    let mut measures = declared::all(patterns, &case.config.gate);
+    let traded = trades::split_off_pace(&mut measures);
+    let is_primary =
+        |measure: &Declared<'_>| measure.statistic == declared::PACE || measure.statistic.is_counted();
+    let others =
+        measures.iter().filter(|measure| !is_primary(measure) && !measure.allowance.ignored).count().max(1);
+    let estimate = |measure: &Declared<'_>| {
+        let look = Look { last, among: if is_primary(measure) { 1 } else { others } };
+        if measure.statistic.is_counted() {
+            counts::estimate(measure, look)
+        } else {
+            ratios::estimate(measure, lasting, look)
+        }
+    };
+    let goodput = Declared {
+        statistic: Statistic::Goodput,
+        scope: Scope::All,
+        cells: declared::cells(patterns, Statistic::Goodput, Scope::All),
+        partial: false,
+        allowance: Allowance { tolerance: 0.0, margin: 0.0, ignored: true },
+        sensitivity: 0.0,
+    };
+    let traded =
+        traded.iter().filter_map(estimate).map(|estimate| Estimate { status: Status::Traded, ..estimate });
+    measures.iter().chain([&goodput]).filter_map(estimate).chain(traded).collect()
+}
+
+fn decide(measures: &[Estimate], findings: &[Finding]) -> Decision {
+    match (measures.first().map(|worst| worst.status), findings.first().map(|finding| finding.effect)) {
         (Some(Status::Worse), _) | (_, Some(Effect::Regression)) => Decision::Regression,
         (Some(Status::Open) | None, _) | (_, Some(_)) => Decision::Inconclusive,
         _ => Decision::Pass,
     }
 }
 
-fn explanation(cells: &[Cell], findings: &[Finding], patterns: &[Paired<'_>]) -> Option<Explanation> {
-    let explain = |paired: &Paired<'_>, shape, measure| {
-        explain::regression(&paired.baseline(), &paired.candidate(), shape, measure)
+/// About how many more pairs an open verdict needs. The last pair decides at the latest.
+fn more_pairs(verdict: &Verdict, max_pairs: usize) -> usize {
+    let (to_the_last, to_the_fewest) =
+        (max_pairs.saturating_sub(verdict.pairs), FEWEST_PAIRS.saturating_sub(verdict.pairs));
+    let open =
+        verdict.measures.iter().filter(|estimate| estimate.status == Status::Open && to_the_fewest == 0);
+    open.map(|estimate| estimate.pairs_to_go.unwrap_or(to_the_last))
+        .fold(to_the_fewest, usize::max)
+        .min(to_the_last)
+        .max(1)
+}
+
+/// The cause of the worst measure. Where that shows none, another that has moved as far as its margin may.
+fn explanation(measures: &[Estimate], patterns: &[Paired<'_>]) -> Option<Explanation> {
+    let of = |estimate: &Estimate| {
+        let (pattern, shape) = estimate.cells.get(estimate.worst_cell)?;
+        let paired = patterns.iter().find(|paired| paired.pattern == pattern)?;
+        let measure = estimate.statistic.measure();
+        Some(explain::regression(&paired.baseline(), &paired.candidate(), shape.as_deref(), measure))
     };
-    if let Some(cell) = cells.first().filter(|cell| cell.status == Status::Worse) {
-        let paired = patterns.iter().find(|paired| paired.pattern == cell.pattern)?;
-        return Some(explain(paired, cell.shape.as_deref(), cell.measure));
-    }
-    findings.first().filter(|first| (first.kind(), first.effect) == (Kind::Collapsed, Effect::Regression))?;
-    let paired = patterns.iter().max_by_key(|paired| fairness::collapses(paired).len())?;
-    Some(explain(paired, None, Measure::Delivery))
+    let worst = measures.first().filter(|worst| worst.status == Status::Worse)?;
+    let has_moved = |estimate: &&Estimate| {
+        estimate.status == Status::Worse
+            || (estimate.status == Status::Open && estimate.change / estimate.margin >= 1.0)
+    };
+    let mut all = measures.iter().filter(has_moved).filter_map(of);
+    all.find(|why| why.diagnosis != Diagnosis::Unclear).or_else(|| of(worst))
 }

@@ -2,14 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use infercanary_model::{Kind, Metric, Percentile, Summary};
+use infercanary_model::{Figure, Kind, Metric, Summary};
 
 use crate::{
-    Cell, Measured, Note, Role, Status, Unchecked,
-    cells::{self, HICCUP},
+    Measured, Note, Role, Unchecked,
+    declared::FEWEST_REQUESTS,
     evidence::{self, Evidence, Runs},
     pairs::Paired,
 };
+
+/// The length of prompt at which two servers' counts are compared, and the difference that is worth a note.
+const WORDS: f64 = 500.0;
+const OTHER_COUNT: f64 = 5.0;
 
 /// One side, whose runs in a pattern's pairs are `of_side`.
 pub(crate) fn measured<'a>(
@@ -48,7 +52,24 @@ pub(crate) fn notes(evidence: &Evidence<'_>, patterns: &[Paired<'_>]) -> Vec<Not
     let identities = baseline.latest().zip(candidate.latest()).map(|(a, b)| (&a.identity, &b.identity));
     let some = |count: usize| (count > 0).then_some(count);
     let unusable = |side: &Runs<'_>| some(side.own.iter().filter(|run| !evidence::usable(run)).count());
+    let counts = baseline
+        .latest()
+        .and_then(Summary::calibration)
+        .zip(candidate.latest().and_then(Summary::calibration));
+    let counts = counts.map(|(before, after)| (before.tokens(WORDS), after.tokens(WORDS)));
+    let is_paired = patterns.iter().any(|paired| paired.count > 0);
+    let unknown_process = identities.is_some_and(|(a, b)| {
+        a.revision != b.revision && (a.deployment.is_empty() || b.deployment.is_empty())
+    });
+    let unknown_share =
+        patterns.iter().flat_map(Paired::partners).all(|run| run.figures.get(Figure::OurShare).is_none());
     let notes = [
+        counts
+            .filter(|(before, after)| (after - before).abs() > OTHER_COUNT)
+            .map(|tokens| Note::OtherCount { words: WORDS, tokens }),
+        (is_paired && (unknown_process || unknown_share))
+            .then_some(Note::Unguarded { process: unknown_process, traffic: unknown_share }),
+        some(evidence.expired.len()).filter(|_| !candidate.own.is_empty()).map(Note::Expired),
         identities
             .filter(|(a, b)| !a.deployment.is_empty() && a.deployment == b.deployment)
             .and(Some(Note::OneProcess)),
@@ -67,26 +88,30 @@ pub(crate) fn notes(evidence: &Evidence<'_>, patterns: &[Paired<'_>]) -> Vec<Not
     notes.into_iter().flatten().collect()
 }
 
-pub(crate) fn unchecked(patterns: &[Paired<'_>], judged: &[Cell]) -> Vec<Unchecked> {
+pub(crate) fn unchecked(patterns: &[Paired<'_>]) -> Vec<Unchecked> {
+    let judged = || patterns.iter().filter(|paired| paired.is_judged());
     let mut all = Vec::new();
-    for paired in patterns.iter().filter(|paired| paired.count > 0) {
-        for shape in cells::shapes(paired) {
-            let requests = cells::count(paired, shape, Metric::ServedE2e);
-            let lacking =
-                Percentile::ALL.iter().copied().filter(|percentile| !cells::resolves(requests, *percentile));
-            let (pattern, shape) = (paired.pattern.into(), shape.into());
-            all.extend(non_empty(lacking).map(|lacking| Unchecked::Percentiles {
-                pattern,
-                shape,
-                requests,
-                lacking,
-            }));
-        }
+    if judged().next().is_none() {
+        return all;
     }
-    let blunt = judged.iter().filter(|cell| cell.floor >= HICCUP && cell.floor > cell.limit * cell.before);
-    let blunt: BTreeSet<_> = blunt.map(|cell| cell.pattern.clone()).collect();
-    all.extend(non_empty(blunt).map(|patterns| Unchecked::Hiccups { patterns, seconds: HICCUP }));
-    let count = judged.iter().filter(|cell| cell.status == Status::Ignored).count();
-    all.extend((count > 0).then_some(Unchecked::Ignored { count, cells: judged.len() }));
+    for paired in judged().filter(|paired| !paired.overloads) {
+        let rare = paired
+            .shapes()
+            .into_iter()
+            .filter(|shape| paired.observations(shape, Metric::ServedE2e) < FEWEST_REQUESTS);
+        all.extend(
+            rare.map(|shape| Unchecked::RareShape { pattern: paired.pattern.into(), shape: shape.into() }),
+        );
+    }
+    // A server that keeps up has no queue and serves everything.
+    let is_full =
+        |run: &Summary| run.outcomes.ok < run.offered || run.figures.get(Figure::Queueing) > Some(0.0);
+    let overloaded = judged().any(|paired| paired.overloads && paired.partners().any(is_full));
+    all.extend((!overloaded).then_some(Unchecked::Overload));
+    all.extend(judged().all(|paired| paired.overloads).then_some(Unchecked::Calm));
+    let uncounted = judged()
+        .flat_map(|paired| &paired.pairs)
+        .any(|pair| pair.baseline.calibration().and(pair.candidate.calibration()).is_none());
+    all.extend(uncounted.then_some(Unchecked::Template));
     all
 }

@@ -1,51 +1,52 @@
 //! Absolute limits, which hold whatever the baseline does.
 
-use infercanary_model::{Measure, config::Objective};
+use infercanary_model::{Measure, Summary, config::Objective, statistics::median};
 
-use crate::{
-    Effect, FEWEST_PAIRS, Finding, Miss, Problem,
-    cells::{self, Key},
-    pairs::Paired,
-    statistics::{median, most},
-};
+use crate::{Effect, FEWEST_PAIRS, Finding, Miss, Problem, pairs::Paired, statistic::is_sane};
+
+/// A miss is a regression when this share of the candidate's runs has it, or the median run at the last pair.
+const AGREEING: f64 = 0.8;
 
 /// The objectives that the candidate misses in one pattern.
-pub(crate) fn missed(paired: &Paired<'_>, objectives: &[Objective]) -> Vec<Finding> {
+pub(crate) fn missed(paired: &Paired<'_>, objectives: &[Objective], is_last: bool) -> Vec<Finding> {
     let mut findings = Vec::new();
     for objective in objectives {
-        let keys = match objective.measure {
-            Measure::Delivery => vec![Key::Delivery],
-            Measure::Latency(metric, percentile) => cells::shapes(paired)
-                .into_iter()
-                .map(|shape| Key::Latency(shape, metric, percentile))
-                .collect(),
+        let shapes = match objective.measure {
+            Measure::Delivery => vec![None],
+            Measure::Latency(..) => paired.shapes().into_iter().map(Some).collect(),
         };
-        let covered = |key: &Key<'_>| objective.covers(paired.pattern, key.shape().unwrap_or_default());
-        findings.extend(keys.into_iter().filter(covered).filter_map(|key| miss(paired, key, objective)));
+        let covered =
+            shapes.into_iter().filter(|shape| objective.covers(paired.pattern, shape.unwrap_or_default()));
+        for miss in covered.filter_map(|shape| miss(paired, shape, objective)) {
+            let agreed =
+                miss.count >= FEWEST_PAIRS && (is_last || miss.count as f64 >= AGREEING * miss.runs as f64);
+            let effect = if agreed { Effect::Regression } else { Effect::NeedsPairs };
+            findings.push(Finding::new(effect, Problem::Objective(miss)).within(paired.pattern));
+        }
     }
     findings
 }
 
-fn miss(paired: &Paired<'_>, key: Key<'_>, objective: &Objective) -> Option<Finding> {
+fn miss(paired: &Paired<'_>, shape: Option<&str>, objective: &Objective) -> Option<Miss> {
+    let value = |run: &Summary| match objective.measure {
+        Measure::Delivery => run.delivery.filter(is_sane),
+        Measure::Latency(metric, percentile) => {
+            run.shapes.get(shape?)?[metric].get(percentile).filter(is_sane)
+        }
+    };
     let misses = |value: &f64| match objective.under {
         Some(limit) => *value >= limit.as_secs_f64(),
         None => *value < objective.share(),
     };
-    let values: Vec<_> = paired.pairs.iter().filter_map(|pair| key.value(pair.candidate)).collect();
+    let values: Vec<_> = paired.candidate().into_iter().filter_map(value).collect();
     let after = median(values.iter().copied()).filter(misses)?;
-    let count = values.iter().filter(|value| misses(value)).count();
-    let before = median(paired.partners().filter_map(|run| key.value(run))).filter(misses);
-    let known = |value: f64| (!key.at_timeout(value, paired.pairs[0].candidate)).then_some(value);
-    let (objective, shape, runs) = (objective.clone(), key.figure().0, values.len());
-    let problem = Problem::Objective(Miss {
-        objective,
-        shape,
-        count,
-        runs,
+    let known = |value: f64| (shape.is_none() || value < paired.pairs[0].candidate.timeout).then_some(value);
+    Some(Miss {
+        objective: objective.clone(),
+        shape: shape.map(Into::into),
+        count: values.iter().filter(|value| misses(value)).count(),
+        runs: values.len(),
         after: known(after),
-        before: before.map(known),
-    });
-    let effect =
-        if count >= FEWEST_PAIRS && most(count, runs) { Effect::Regression } else { Effect::NeedsPairs };
-    Some(Finding::new(effect, problem).within(paired.pattern))
+        before: median(paired.partners().filter_map(value)).filter(misses).map(known),
+    })
 }

@@ -1,25 +1,36 @@
 //! A partner for each of the candidate's runs: a baseline run of the same workload and seed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use infercanary_model::{Summary, builtin};
+use infercanary_model::{Figure, Metric, Reason, Summary, statistics::median};
 
 use crate::{
     Case,
-    evidence::{Evidence, is_sound},
+    evidence::{Evidence, is_dead, is_mistimed, is_sound},
+    history::Repeats,
 };
+
+/// A baseline that loses this share of its requests in a typical run is overloaded, or sheds load.
+const SHEDDING: f64 = 0.05;
+/// So is one that has a queue in this share of its readings.
+const QUEUEING: f64 = 0.5;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Pair<'a> {
     pub baseline: &'a Summary,
     pub candidate: &'a Summary,
+    /// The baseline's round: its seed, and how many later rounds have that seed.
+    pub round: (u32, usize),
 }
 
 /// The pairs of one pattern.
 pub(crate) struct Paired<'a> {
     pub pattern: &'a str,
-    /// Its medians are held to the budget however noisy they are: `steady`, or else the first pattern.
-    pub anchor: bool,
+    /// It is declared or plainly seen to offer more than the baseline can take.
+    pub overloads: bool,
+    /// The errors with which the baseline sheds load.
+    shedding: Vec<Reason>,
+    pub repeats: Repeats<'a>,
     /// The oldest first. Where the baseline has too few runs of a seed, pairs share one, so that a
     /// second attempt adds to the first and never replaces it.
     pub pairs: Vec<Pair<'a>>,
@@ -29,12 +40,17 @@ pub(crate) struct Paired<'a> {
     pub count: usize,
     /// The candidate's runs without a partner.
     pub unpaired: Vec<&'a Summary>,
+    /// The candidate's runs that are invalid for their timing alone.
+    pub mistimed: Vec<&'a Summary>,
     /// The baseline's sound runs that have no partner yet.
     unused: Vec<&'a Summary>,
 }
 
 impl<'a> Paired<'a> {
-    fn new(pattern: &'a str, anchor: bool, baseline: &[&'a Summary], candidate: &[&'a Summary]) -> Self {
+    fn new(pattern: &'a str, evidence: &Evidence<'a>, history: &[&'a Summary]) -> Self {
+        let of =
+            |runs: &[&'a Summary]| Vec::from_iter(runs.iter().copied().filter(|run| run.pattern == pattern));
+        let (baseline, candidate) = (&of(&evidence.baseline.usable), &of(&evidence.candidate.usable));
         let workload = candidate.last().or(baseline.last()).map(|run| &run.workload);
         let mut seeds = BTreeMap::<_, [Vec<_>; 2]>::new();
         for (side, runs) in [baseline, candidate].into_iter().enumerate() {
@@ -43,14 +59,18 @@ impl<'a> Paired<'a> {
             }
         }
         let (mut pairs, mut partners, mut unused) = (Vec::new(), Vec::new(), Vec::new());
-        for [mut baseline, candidate] in seeds.into_values() {
+        for (seed, [mut baseline, candidate]) in seeds {
             let sound = |run: &&Summary| is_sound(run);
             if baseline.iter().any(sound) {
                 baseline.retain(sound);
                 unused.extend(baseline.iter().skip(candidate.len()));
             }
-            let both = baseline.iter().cycle().zip(&candidate);
-            pairs.extend(both.map(|(baseline, candidate)| Pair { baseline, candidate }));
+            let both = baseline.iter().enumerate().cycle().zip(&candidate);
+            pairs.extend(both.map(|((later, baseline), candidate)| Pair {
+                baseline,
+                candidate,
+                round: (seed, later),
+            }));
             partners.extend(baseline.iter().take(candidate.len()));
         }
         pairs.sort_by(|a, b| a.candidate.ended.total_cmp(&b.candidate.ended));
@@ -59,7 +79,30 @@ impl<'a> Paired<'a> {
             Some(&run.workload) == workload && partners.iter().any(|partner| partner.seed == run.seed)
         };
         let unpaired = candidate.iter().copied().filter(|run| !has_partner(run)).collect();
-        Self { pattern, anchor, count: partners.len(), unpaired, pairs, partners, unused }
+        let typically = |value: &dyn Fn(&Summary) -> Option<f64>| {
+            median(partners.iter().map(|run| value(run).unwrap_or(0.0)))
+        };
+        let loses = |lost: &dyn Fn(&Summary) -> u64| {
+            typically(&|run| Some(lost(run) as f64 / run.offered as f64)) >= Some(SHEDDING)
+        };
+        let overloads = partners.iter().any(|run| run.overload)
+            || loses(&|run| run.offered.saturating_sub(run.outcomes.ok))
+            || typically(&|run| run.figures.get(Figure::Queueing)) >= Some(QUEUEING);
+        let sheds_with = |reason: &Reason| {
+            *reason == Reason::RateLimited || loses(&|run| run.errors.get(reason).copied().unwrap_or(0))
+        };
+        Self {
+            pattern,
+            overloads,
+            shedding: Reason::ALL.iter().copied().filter(|reason| overloads && sheds_with(reason)).collect(),
+            repeats: partners.last().map(|like| Repeats::like(like, history)).unwrap_or_default(),
+            mistimed: of(&evidence.candidate.own).into_iter().filter(|run| is_mistimed(run)).collect(),
+            count: partners.len(),
+            unpaired,
+            pairs,
+            partners,
+            unused,
+        }
     }
 
     pub(crate) fn baseline(&self) -> Vec<&'a Summary> {
@@ -75,15 +118,40 @@ impl<'a> Paired<'a> {
         self.partners.iter().copied()
     }
 
-    /// Whether the baseline leaves requests unserved, by more than the odd failure.
-    fn sheds(&self) -> bool {
-        self.partners().any(|run| run.outcomes.dropped > 0)
-            || self.partners().all(|run| run.delivery < Some(0.95))
+    /// A baseline that fails most requests is idle for the rest, so its figures are no yardstick.
+    pub(crate) fn is_judged(&self) -> bool {
+        self.count > 0 && !self.partners().any(is_dead)
     }
 
-    /// Whether it takes the server to its capacity or is meant to. There a little luck moves much.
-    pub(crate) fn overloads(&self) -> bool {
-        builtin::OVERLOADING.contains(&self.pattern) || self.sheds()
+    /// The shapes in the baseline's runs.
+    pub(crate) fn shapes(&self) -> BTreeSet<&'a str> {
+        self.partners().flat_map(|run| run.shapes.keys()).map(String::as_str).collect()
+    }
+
+    /// The observations of a metric in the baseline's typical run.
+    pub(crate) fn observations(&self, shape: &str, metric: Metric) -> f64 {
+        median(self.partners().map(|run| run.shapes.get(shape).map_or(0, |shape| shape[metric].count) as f64))
+            .unwrap_or(0.0)
+    }
+
+    /// A run's failed and offered requests. What an overloaded server sheds counts against its delivery instead.
+    pub(crate) fn failures(&self, run: &Summary) -> (u64, u64) {
+        if self.overloads {
+            self.errors(run)
+        } else {
+            (run.offered.saturating_sub(run.outcomes.ok), run.offered)
+        }
+    }
+
+    /// A run's errors that are not load shedding, and the requests that it sent.
+    pub(crate) fn errors(&self, run: &Summary) -> (u64, u64) {
+        let shed = self
+            .shedding
+            .iter()
+            .filter_map(|reason| run.errors.get(reason))
+            .copied()
+            .fold(0, u64::saturating_add);
+        (run.outcomes.error.saturating_sub(shed), run.offered.saturating_sub(run.outcomes.dropped))
     }
 }
 
@@ -99,14 +167,8 @@ pub(crate) fn of_patterns<'a>(case: &Case<'a>, evidence: &Evidence<'a>) -> Vec<P
             names.push(name);
         }
     }
-    let anchor = names.iter().find(|name| **name == builtin::STEADY).or(names.first()).copied();
-    let paired = |name: &'a String| {
-        let of = |runs: &[&'a Summary]| -> Vec<_> {
-            runs.iter().copied().filter(|run| run.pattern == *name).collect()
-        };
-        Paired::new(name, Some(name) == anchor, &of(&baseline.usable), &of(&candidate.usable))
-    };
-    names.into_iter().map(paired).collect()
+    let history = evidence.history(case);
+    names.into_iter().map(|name| Paired::new(name, evidence, &history)).collect()
 }
 
 /// The seeds that have an unused partner in every pattern, the latest first.

@@ -29,6 +29,7 @@ pub(crate) fn findings(case: &Case<'_>, evidence: &Evidence<'_>, patterns: &[Pai
         short.iter().find_map(|paired| refused_baseline(case, evidence, paired)),
         dated_ahead(case, &case.baseline, baseline),
         dated_ahead(case, &case.candidate, candidate),
+        expired(case, evidence),
         missing_runs(candidate),
         restarted(candidate),
         failed_to_start(candidate),
@@ -79,11 +80,24 @@ fn refused_baseline(case: &Case<'_>, evidence: &Evidence<'_>, paired: &Paired<'_
         return bar(Problem::OtherGpu(run.identity.gpu.clone(), evidence.gpu?.clone()));
     }
     if let (Some(run), true) = (of(&evidence.too_old, pattern).pop(), usable.is_empty()) {
-        return bar(Problem::TooOld { age: case.now - run.ended, limit: case.config.gate.max_age });
+        return bar(Problem::TooOld {
+            role: Role::Baseline,
+            age: case.now - run.ended,
+            limit: case.config.gate.max_age,
+        });
     }
     let (before, after) = (&usable.last()?.workload, &latest?.workload);
     usable.iter().all(|run| run.workload != *after).then_some(())?;
     Some(bar(Problem::OtherWorkload(before.clone(), after.clone()))?.within(pattern))
+}
+
+/// Measuring again helps, so it does not bar a pass for good.
+fn expired(case: &Case<'_>, evidence: &Evidence<'_>) -> Option<Finding> {
+    let age = case.now - evidence.expired.last().filter(|_| evidence.candidate.own.is_empty())?.ended;
+    Some(Finding::new(
+        Effect::NeedsPairs,
+        Problem::TooOld { role: Role::Candidate, age, limit: case.config.gate.max_age },
+    ))
 }
 
 /// Runs from a clock that has since been set back look later than all that followed them.

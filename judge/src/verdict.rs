@@ -1,14 +1,17 @@
 //! What the judge decided, and on what evidence. All text in it is plain, and may come from outside.
 
-use infercanary_model::{Measure, Summary};
+use infercanary_model::Summary;
 use serde::Serialize;
 
-use crate::{Effect, Finding, Note, Problem, Unchecked, explain::Explanation};
+use crate::{
+    Effect, Finding, Note, Problem, Statistic, Unchecked, declared::Declared, explain::Explanation,
+    sequential::Interval,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
-    /// A change beyond its limit is ruled out in every cell.
+    /// A change as large as its margin is ruled out in every measure.
     Pass,
     /// Neither of the others can be said.
     #[default]
@@ -16,59 +19,121 @@ pub enum Decision {
     Regression,
 }
 
-/// What the pairs say about one cell. The worst comes first.
+/// What the pairs say about one measure. The worst comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
-    /// Worse, beyond the spread and the tolerance.
+    /// Worse, beyond chance and beyond its tolerance.
     Worse,
     /// Neither worse nor clear yet.
     Open,
-    /// Better, beyond the spread and the tolerance.
+    /// Worse, in exchange for a gain that users feel.
+    Traded,
     Better,
-    /// A change beyond its limit is ruled out.
+    /// A change as large as its margin is ruled out.
     Clear,
-    /// The config leaves it out.
+    /// It is shown and not judged.
     Ignored,
 }
 
-/// One figure on both sides. Changes are ratios, and positive is worse: 0.1 is a latency that is
-/// 1.1 times the baseline's, or a delivery that the baseline's is 1.1 times.
+/// The cells that a measure is taken over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    All,
+    /// The patterns that do not overload the baseline.
+    Calm,
+    Overload,
+    /// One shape of one pattern.
+    Shape,
+}
+
+/// So many events among so many requests or rounds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Count {
+    pub events: u64,
+    pub of: u64,
+}
+
+/// One measure on both sides. A change is `after / before - 1`, or `after - before` for a counted share.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Cell {
-    pub pattern: String,
-    /// Its shape. Delivery has none.
-    pub shape: Option<String>,
-    pub measure: Measure,
-    /// Delivery that leaves out requests dropped at the cap, so that overload cannot hide failures.
-    pub of_sent: bool,
+pub struct Estimate {
+    #[serde(skip)]
+    pub statistic: Statistic,
+    pub scope: Scope,
+    /// Its patterns and shapes.
+    pub cells: Vec<(String, Option<String>)>,
+    /// They are not all of its scope.
+    pub partial: bool,
     pub status: Status,
-    /// The baseline's and the candidate's value in each pair that has both, oldest first.
-    pub values: Vec<(f64, f64)>,
     pub before: f64,
     pub after: f64,
-    /// `after` lands on unserved requests, so it is only a lower bound.
-    pub at_timeout: bool,
-    /// The median change of the pairs.
     pub change: f64,
-    /// How much two runs of the same code differ: twice the standard deviation.
-    pub spread: f64,
-    /// The spread comes from history and not from the defaults.
+    /// The ends of the change's 98% interval.
+    pub low: f64,
+    pub high: f64,
+    /// The change that a pass is meant to rule out.
+    pub margin: f64,
+    /// Its noise was learnt from history.
     pub learnt: bool,
-    /// A larger change is a regression, if the pairs agree.
-    pub bar: f64,
-    /// A pass needs the change to be under this, with a margin for the spread.
-    pub limit: f64,
-    /// The limit is the budget, however noisy the cell is: a median of `steady` or the first pattern.
-    pub anchor: bool,
-    /// What a clear cell rules out: the limit, or more where a deployment's luck could hide more.
-    pub ruled_out: f64,
-    /// Seconds under which a difference is the client's timing error and counts as none.
-    pub floor: f64,
-    /// The pairs that are worse by at least half of the bar.
-    pub agreeing: usize,
-    /// The pairs that are worse by more than the limit and the spread together.
-    pub far_worse: usize,
+    /// The baseline's and the candidate's.
+    pub counts: Option<[Count; 2]>,
+    /// The baseline's and the candidate's tail in the candidate's longest stall.
+    pub longest_stall: Option<[f64; 2]>,
+    /// The worsening in units of its tolerance.
+    #[serde(skip)]
+    pub severity: f64,
+    /// The further pairs after which it would be decided, if its change and its noise stayed as they are.
+    #[serde(skip)]
+    pub pairs_to_go: Option<usize>,
+    /// The index of the cell in which it is worst, if it is worse or open.
+    #[serde(skip)]
+    pub worst_cell: usize,
+}
+
+impl Estimate {
+    /// `shown` turns a worsening on the interval's scale into a change of the figure.
+    pub(crate) fn new(
+        measure: &Declared<'_>,
+        status: Status,
+        interval: Interval,
+        shown: impl Fn(f64) -> f64,
+    ) -> Self {
+        let (one_end, other_end) = (shown(interval.low), shown(interval.high));
+        Self {
+            statistic: measure.statistic,
+            scope: measure.scope,
+            cells: measure
+                .cells
+                .iter()
+                .map(|cell| (cell.paired.pattern.into(), cell.shape.map(Into::into)))
+                .collect(),
+            partial: measure.partial,
+            status: if measure.allowance.ignored { Status::Ignored } else { status },
+            before: 0.0,
+            after: 0.0,
+            change: shown(interval.change),
+            low: one_end.min(other_end),
+            high: one_end.max(other_end),
+            margin: shown(interval.margin),
+            learnt: false,
+            counts: None,
+            longest_stall: None,
+            severity: interval.change / interval.tolerance.max(f64::MIN_POSITIVE),
+            pairs_to_go: None,
+            worst_cell: 0,
+        }
+    }
+
+    /// The worst change that its interval holds.
+    pub fn at_worst(&self) -> f64 {
+        if self.statistic.direction() > 0.0 { self.high } else { self.low }
+    }
+
+    /// Whether its interval rules out its margin.
+    pub fn is_within_margin(&self) -> bool {
+        self.statistic.direction() * (self.margin - self.at_worst()) > 0.0
+    }
 }
 
 /// What one side was. Empty text is unknown.
@@ -100,21 +165,21 @@ pub struct Verdict {
     pub more_pairs: Option<usize>,
     pub baseline: Measured,
     pub candidate: Measured,
-    /// Reasons not to pass that no cell shows, the strongest first.
+    /// Reasons not to pass that no measure shows, the strongest first.
     pub findings: Vec<Finding>,
     /// The likely cause of a regression.
     pub explanation: Option<Explanation>,
     /// What a reader must know, though it decides nothing.
     pub notes: Vec<Note>,
-    /// The spread is wider than usual, because the baseline's runs scatter more.
-    pub widened: bool,
+    /// This is the last word, as no more pairs will follow.
+    pub is_last: bool,
     /// Both sides restarted for every round.
     pub restarted: bool,
     /// What these runs could not check.
     pub unchecked: Vec<Unchecked>,
-    /// Every cell, the worst first.
-    pub cells: Vec<Cell>,
-    /// The end of the log of a server that did not start.
+    /// Every measure, the worst first.
+    pub measures: Vec<Estimate>,
+    /// The end of the log of a server that did not start, or that ended under load.
     pub log_tail: Option<String>,
 }
 
@@ -133,11 +198,7 @@ impl Verdict {
     /// Whether measuring on could change it.
     pub fn more_pairs_could_help(&self) -> bool {
         self.decision == Decision::Inconclusive
+            && !self.is_last
             && self.findings.iter().all(|finding| finding.effect == Effect::NeedsPairs)
-    }
-
-    /// The cells of one status, the worst first.
-    pub fn cells_that_are(&self, status: Status) -> impl Iterator<Item = &Cell> {
-        self.cells.iter().filter(move |cell| cell.status == status)
     }
 }

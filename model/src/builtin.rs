@@ -1,7 +1,7 @@
 //! The four built-in patterns.
 //!
-//! Their proportions (6 : 18 : 8 : 20 requests a second, the caps and the mix) are those of the
-//! GPU Inference Decision Lab's traffic cases, <https://github.com/tungsheng/gpu-inference-lab>.
+//! The proportions of the gentle and the demanding ones (6 : 18 : 8 : 20 requests a second, the caps
+//! and the mix) are those of the GPU Inference Decision Lab's traffic cases, <https://github.com/tungsheng/gpu-inference-lab>.
 
 use std::time::Duration;
 
@@ -12,63 +12,72 @@ named_enum! {
     Size {
         /// For production: about a minute each, one request a second in `steady`.
         Gentle = "gentle",
-        /// For a gate: enough requests for a p99, and overload in `burst` and `spike-to-zero`.
+        /// For a gate: a round of under a minute, with overload in `burst` and `spike-to-zero`.
+        Short = "short",
+        /// A round of six minutes, with enough requests for a p99 and a lasting overload.
         Demanding = "demanding",
     }
 }
 
-/// The pattern whose medians the gate holds to the tightest limit.
+/// The calm pattern of one shape, whose rate is the unit of the others.
 pub const STEADY: &str = "steady";
 
 /// Their names, in the order of a round.
 pub const NAMES: [&str; 4] = [STEADY, "burst", "uneven-size", "spike-to-zero"];
-
-/// The two that are meant to overload a server.
-pub const OVERLOADING: [&str; 2] = [NAMES[1], NAMES[3]];
 
 pub fn all(size: Size) -> Vec<Pattern> {
     NAMES.iter().filter_map(|name| named(name, size)).collect()
 }
 
 pub fn named(name: &str, size: Size) -> Option<Pattern> {
-    let demanding = size == Size::Demanding;
-    // `unit` is the rate of `steady`. A stage is its gentle and demanding seconds and its rates in units.
-    let unit = if demanding { 6.0 } else { 1.0 };
-    let stage = |gentle_seconds, demanding_seconds, rate: f64, to: f64| {
-        Stage::new(if demanding { demanding_seconds } else { gentle_seconds }, rate * unit, to * unit)
-    };
+    let gentle = size == Size::Gentle;
+    // `unit` is the rate of `steady`. A stage is its seconds at each size, and its rates in units.
+    let unit = if gentle { 1.0 } else { 6.0 };
+    let stage =
+        |seconds: [f64; 3], rate: f64, to: f64| Stage::new(seconds[size as usize], rate * unit, to * unit);
+    // In a few seconds, only a rate far above capacity fills a server.
+    let overload = |rate| if size == Size::Short { 10.0 } else { rate };
     let mut shapes = vec![Shape::new("small", 512, 128, 1.0)];
     let (stages, cap, timeout): (_, f64, _) = match name {
-        STEADY => (vec![stage(60.0, 90.0, 1.0, 1.0)], 64.0, 120),
+        STEADY => (vec![stage([60.0, 14.0, 90.0], 1.0, 1.0)], 64.0, 120),
         "burst" => {
-            let stages =
-                vec![stage(7.0, 10.0, 0.0, 3.0), stage(42.0, 60.0, 3.0, 3.0), stage(11.0, 15.0, 3.0, 0.0)];
+            let peak = overload(3.0);
+            let stages = vec![
+                stage([7.0, 1.0, 10.0], 0.0, peak),
+                stage([42.0, 2.0, 60.0], peak, peak),
+                stage([11.0, 1.0, 15.0], peak, 0.0),
+            ];
             (stages, 128.0, 120)
         }
         "uneven-size" => {
+            // The longest reply decides how long a run takes to drain.
+            let longest = if size == Size::Short { 256 } else { 512 };
             shapes = vec![
                 Shape::new("short", 128, 64, 6.0),
                 Shape::new("small", 512, 128, 3.0),
-                Shape::new("long", 1536, 512, 1.0),
+                Shape::new("long", 1536, longest, 1.0),
             ];
-            if demanding {
+            if !gentle {
                 // Without it, switching the prefix cache off would go unnoticed.
                 shapes
                     .push(Shape { shared_prefix_tokens: 1408, ..Shape::new("shared-prefix", 1536, 32, 2.0) });
             }
             let (low, high) = (1.0 / 3.0, 4.0 / 3.0);
-            let stages =
-                vec![stage(5.0, 8.0, low, high), stage(50.0, 80.0, high, high), stage(5.0, 8.0, high, 0.0)];
+            let stages = vec![
+                stage([5.0, 1.0, 8.0], low, high),
+                stage([50.0, 11.0, 80.0], high, high),
+                stage([5.0, 1.0, 8.0], high, 0.0),
+            ];
             (stages, 96.0, 180)
         }
         "spike-to-zero" => {
-            let (peak, trickle) = (10.0 / 3.0, 1.0 / unit);
+            let (peak, trickle) = (overload(10.0 / 3.0), if size == Size::Short { 1.0 } else { 1.0 / unit });
             let stages = vec![
-                stage(5.0, 8.0, 0.0, peak),
-                stage(30.0, 45.0, peak, peak),
-                stage(3.0, 5.0, peak, 0.0),
-                stage(14.0, 15.0, 0.0, 0.0),
-                stage(8.0, 8.0, trickle, trickle),
+                stage([5.0, 0.25, 8.0], 0.0, peak),
+                stage([30.0, 1.0, 45.0], peak, peak),
+                stage([3.0, 0.25, 5.0], peak, 0.0),
+                stage([14.0, 4.5, 15.0], 0.0, 0.0),
+                stage([8.0, 1.0, 8.0], trickle, trickle),
             ];
             (stages, 128.0, 120)
         }
@@ -79,8 +88,9 @@ pub fn named(name: &str, size: Size) -> Option<Pattern> {
         load: Load::Open { arrivals: Arrivals::Poisson, stages },
         shapes,
         // A gentle cap leaves room for a healthy server that takes several seconds a reply.
-        max_in_flight: if demanding { cap } else { cap / 4.0 } as u32,
+        max_in_flight: if gentle { cap / 4.0 } else { cap } as u32,
         timeout: Duration::from_secs(timeout),
+        overload: !gentle && matches!(name, "burst" | "spike-to-zero"),
     })
 }
 

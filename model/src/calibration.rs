@@ -1,5 +1,7 @@
 //! How many words make a prompt of a given token count, without a tokenizer.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use crate::Planned;
@@ -9,14 +11,15 @@ pub const VOCABULARY: usize = 128;
 /// Even a prompt that is all template or all shared prefix gets this many words of its own.
 pub const OWN_WORDS: usize = 2;
 
-/// What a server counts for a prompt: `overhead + per_word * words`.
-#[derive(Clone, Copy, Debug, PartialEq, SmartDefault)]
+/// What a server counts for a prompt: `template_tokens + tokens_per_word * words`.
+#[derive(Clone, Copy, Debug, PartialEq, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Calibration {
     /// The tokens of the chat template.
-    pub overhead: f64,
+    pub template_tokens: f64,
     /// The tokens of an average word.
     #[default(1.0)]
-    pub per_word: f64,
+    pub tokens_per_word: f64,
 }
 
 impl Calibration {
@@ -27,13 +30,24 @@ impl Calibration {
 
     /// From the counts of a one-word prompt and of one with `more_words` more. None if they make no sense.
     pub fn fit(short: u32, long: u32, more_words: usize) -> Option<Self> {
-        let per_word = (f64::from(long) - f64::from(short)) / more_words as f64;
-        (per_word >= 0.5).then(|| Self { overhead: f64::from(short) - per_word, per_word })
+        let tokens_per_word = (f64::from(long) - f64::from(short)) / more_words as f64;
+        (tokens_per_word >= 0.5)
+            .then(|| Self { template_tokens: f64::from(short) - tokens_per_word, tokens_per_word })
+    }
+
+    /// What the server counts for a prompt of so many words.
+    pub fn tokens(self, words: f64) -> f64 {
+        self.template_tokens + self.tokens_per_word * words
+    }
+
+    /// The words that come to so many tokens.
+    pub fn words_in(self, tokens: f64) -> f64 {
+        (tokens - self.template_tokens) / self.tokens_per_word
     }
 
     /// The fewest tokens that a prompt can have.
     pub fn shortest(self) -> u32 {
-        (self.overhead + self.per_word * OWN_WORDS as f64).round() as u32
+        self.tokens(OWN_WORDS as f64).round() as u32
     }
 
     /// The words of a request's prompt. One that just fits `context` leaves room for the error in its length.
@@ -41,6 +55,6 @@ impl Calibration {
         let taken = planned.output_tokens + (planned.prompt_tokens / 100).max(2);
         let tokens =
             context.map_or(u32::MAX, |context| context.saturating_sub(taken)).min(planned.prompt_tokens);
-        (((f64::from(tokens) - self.overhead) / self.per_word).round() as usize).max(OWN_WORDS)
+        (self.words_in(tokens.into()).round() as usize).max(OWN_WORDS)
     }
 }

@@ -84,8 +84,8 @@ pub struct Driver {
     pub origin: String,
     /// What the server said of itself when it last answered.
     pub server: ServerInfo,
-    /// What prompts are sized by.
-    pub calibration: Calibration,
+    /// How the server counts a prompt, if it says.
+    pub calibration: Option<Calibration>,
     /// Names the deployment where the server does not.
     pub deployment: String,
     /// Without one, every request is sent.
@@ -102,7 +102,7 @@ impl Driver {
             objectives,
             origin,
             server: ServerInfo::default(),
-            calibration: Calibration::default(),
+            calibration: None,
             deployment: String::new(),
             admission: None,
             max_lag,
@@ -113,6 +113,11 @@ impl Driver {
     /// The longest that a wire may go without an input, so that a stall of the client shows.
     pub fn beat(&self) -> Duration {
         (self.max_lag / 2).clamp(Duration::from_millis(5), Duration::from_secs(1))
+    }
+
+    /// What prompts are sized by.
+    pub fn sizing(&self) -> Calibration {
+        self.target.calibration.or(self.calibration).unwrap_or_default()
     }
 
     pub fn revision(&self) -> &str {
@@ -211,6 +216,7 @@ impl Driver {
             duration,
             identity: self.identity(after, starts.deployment()),
             invalid: invalid.or(lateness.invalid(recorder.offered())),
+            calibration: self.calibration,
             send_lag: lateness.lag(0.99),
         };
         recorder.finish(heading)
@@ -223,6 +229,7 @@ impl Driver {
             deployment: if deployment.is_empty() { self.deployment.clone() } else { deployment },
             model: server.model.asked_of(&self.target).unwrap_or_default().into(),
             version: server.version,
+            engine: server.model.engine,
             gpu: String::new(),
             simulated: server.model.simulated,
             dedicated: self.target.dedicated,

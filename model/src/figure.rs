@@ -11,6 +11,12 @@ named_enum! {
     Figure {
         /// Mean requests in flight, as the client counted them.
         MeanInFlight = "mean_in_flight",
+        /// How long at least one request was in flight.
+        Busy = "busy_seconds",
+        /// Tokens that the server's chat template adds to a prompt.
+        TemplateTokens = "template_tokens",
+        /// Tokens that the server counts for a word of a generated prompt.
+        TokensPerWord = "tokens_per_word",
         /// Served requests per second.
         Throughput = "served_requests_per_second",
         /// Output tokens of served requests per second.

@@ -11,6 +11,8 @@ use crate::{Percentile, Quantiles};
 
 const DIGITS: u8 = 3;
 const V2_COOKIE: [u8; 4] = [0x1c, 0x84, 0x93, 0x13];
+/// The share of observations at each end that a typical value leaves out.
+const TRIMMED: f64 = 0.2;
 const HEADER_BYTES: usize = 40;
 /// Twice what a histogram with every bucket full takes.
 const MOST_UNPACKED_BYTES: u64 = 256 << 10;
@@ -68,6 +70,20 @@ impl Histogram {
         points
     }
 
+    /// The trimmed geometric mean in seconds. It is as robust as a median, and does not jump between two modes.
+    pub fn typical(&self) -> Option<f64> {
+        let count = Some(self.count() as f64).filter(|count| *count > 0.0)?;
+        let (mut seen, mut sum) = (0.0_f64, 0.0);
+        let kept = |rank: f64| rank.clamp(TRIMMED * count, (1.0 - TRIMMED) * count);
+        for bucket in self.0.iter_recorded() {
+            let before = kept(seen);
+            seen += f64::from(bucket.count_at_value());
+            sum += (kept(seen) - before)
+                * (self.0.median_equivalent(bucket.value_iterated_to()).max(1) as f64).ln();
+        }
+        Some((sum / (kept(count) - kept(0.0))).exp().round() / 1e6)
+    }
+
     /// Its summary, with `unserved` more observations at `timeout`.
     pub fn quantiles(&self, unserved: u64, timeout: f64) -> Quantiles {
         let at =
@@ -77,6 +93,7 @@ impl Histogram {
             p50: at(Percentile::P50),
             p95: at(Percentile::P95),
             p99: at(Percentile::P99),
+            typical: None,
         }
     }
 }
@@ -150,6 +167,17 @@ mod tests {
     use flate2::{Compression, bufread::ZlibEncoder};
 
     use super::*;
+
+    #[test]
+    fn the_typical_value_leaves_out_the_outer_fifths() {
+        let typical = |micros: &[u64]| {
+            let mut histogram = Histogram::default();
+            micros.iter().for_each(|micros| histogram.record(Duration::from_micros(*micros)));
+            histogram.typical()
+        };
+        assert_eq!(typical(&[0, 100, 200, 400, 9_000_000]), Some(0.0002));
+        assert_eq!([typical(&[700]), typical(&[100, 400]), typical(&[])], [Some(0.0007), Some(0.0002), None]);
+    }
 
     #[test]
     fn the_fullest_histogram_opens_but_no_header_that_asks_for_more_memory() {

@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Calibration;
+
 /// The control endpoint. The target's name follows it. `PUT` takes or renews a lease, `DELETE` ends it.
 pub const PATH: &str = "/api/v1/leases";
 /// A lease that is not renewed ends after this long, so a cancelled job frees its target.
 pub const LIFETIME: Duration = Duration::from_secs(60);
 
 /// A gate's claim on a target.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Lease {
     /// A random id of the gate that holds it.
@@ -21,6 +23,9 @@ pub struct Lease {
     pub pull_request: Option<u64>,
     /// A seed for each round asked for so far. A renewal may add to them.
     pub seeds: Vec<u32>,
+    /// The baseline's, so that both sides are sent the same words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub calibration: Option<Calibration>,
     /// In a release: the gate has given up waiting for the target, which the exporter then publishes as a run.
     #[serde(default)]
     pub did_not_start: bool,

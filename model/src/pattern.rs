@@ -91,6 +91,8 @@ pub struct Pattern {
     pub max_in_flight: u32,
     /// A request is abandoned this long after it was due.
     pub timeout: Duration,
+    /// It is meant to offer more than the server can take, so the gate expects queues and drops.
+    pub overload: bool,
 }
 
 impl Pattern {

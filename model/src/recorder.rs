@@ -6,8 +6,9 @@ use std::{
 };
 
 use crate::{
-    ALONE_SHARE, Attempt, Ending, Figure, Figures, Histogram, Identity, Invalid, Metric, OurWork, Outcomes,
-    Pattern, Planned, Reason, Reply, ServerLog, ServerReading, ShapeSummary, Stored, Summary,
+    ALONE_SHARE, Attempt, Calibration, Ending, Figure, Figures, Histogram, Identity, Invalid, Metric,
+    OurWork, Outcomes, Pattern, Planned, Reason, Reply, ServerLog, ServerReading, ShapeSummary, Stored,
+    Summary,
     config::{Objective, Target},
     gpu::{self, Field, GpuLog, GpuSample},
     run::{Detail, Run},
@@ -45,6 +46,9 @@ impl ShapeLog {
             self.summary[metric] =
                 self.histograms.entry(metric.served()).or_default().quantiles(unserved, timeout);
         }
+        self.histograms
+            .iter()
+            .for_each(|(metric, histogram)| self.summary[*metric].typical = histogram.typical());
         let stored = self.histograms.into_iter().map(|(metric, histogram)| (metric, Stored::Open(histogram)));
         (self.summary, stored.collect())
     }
@@ -60,6 +64,7 @@ pub(crate) struct Heading<'a> {
     pub duration: Duration,
     pub identity: Identity,
     pub invalid: Option<Invalid>,
+    pub calibration: Option<Calibration>,
     pub send_lag: Option<f64>,
 }
 
@@ -85,7 +90,11 @@ struct Tally {
     server: ServerLog,
     gpu: GpuLog,
     gpu_names: String,
+    /// Summed over requests.
+    in_flight_time: Duration,
+    /// The time with any request in flight, which was last none at `busy_since`.
     busy: Duration,
+    busy_since: Duration,
     good: u64,
     ttft: Level,
     work: OurWork,
@@ -122,6 +131,9 @@ impl<'a> Recorder<'a> {
         let tally = &mut self.tally;
         let admitted = tally.in_flight < self.pattern.max_in_flight;
         let point = tally.timeline.point(planned.at, tally.in_flight);
+        if tally.in_flight == 0 {
+            tally.busy_since = planned.at;
+        }
         tally.in_flight += u32::from(admitted);
         point.offered += 1;
         point.in_flight = point.in_flight.max(tally.in_flight);
@@ -138,7 +150,10 @@ impl<'a> Recorder<'a> {
         let tally = &mut self.tally;
         tally.timeline.point(now, tally.in_flight);
         tally.in_flight -= 1;
-        tally.busy += now.saturating_sub(planned.at);
+        if tally.in_flight == 0 {
+            tally.busy += now.saturating_sub(tally.busy_since);
+        }
+        tally.in_flight_time += now.saturating_sub(planned.at);
         tally.resends += u64::from(attempt.resent);
         if self.silence.is_some_and(|silence| planned.at < silence) {
             tally.drained = tally.drained.max(now);
@@ -210,6 +225,7 @@ impl<'a> Recorder<'a> {
             target: heading.target.name.clone(),
             pattern: pattern.name.clone(),
             kind: pattern.kind(),
+            overload: pattern.overload,
             valid: heading.invalid.is_none(),
             invalid_reason: heading.invalid,
             origin: heading.origin.into(),
@@ -243,7 +259,7 @@ impl<'a> Recorder<'a> {
             self.pattern.shapes.iter().any(|shape| objective.covers(&self.pattern.name, &shape.name))
         };
         let drain = self.silence.map(|silence| tally.drained.saturating_sub(silence).as_secs_f64());
-        figures.set(Figure::MeanInFlight, per_second(tally.busy.as_secs_f64()));
+        figures.set(Figure::MeanInFlight, per_second(tally.in_flight_time.as_secs_f64()));
         figures.set(Figure::Throughput, per_second(tally.outcomes.ok as f64));
         figures.set(Figure::TokenThroughput, per_second(output_tokens));
         figures.set(
@@ -253,6 +269,9 @@ impl<'a> Recorder<'a> {
         figures.set(Figure::MeanTtft, tally.ttft.mean());
         figures.set(Figure::Drain, drain);
         figures.set(Figure::Recovery, tally.recovery.map(|(_, ttft)| ttft.as_secs_f64()));
+        figures.set(Figure::Busy, Some(tally.busy.as_secs_f64()));
+        figures.set(Figure::TemplateTokens, heading.calibration.map(|counts| counts.template_tokens));
+        figures.set(Figure::TokensPerWord, heading.calibration.map(|counts| counts.tokens_per_word));
         figures.set(Figure::SendLag, heading.send_lag);
         let replicas = tally.server.finish(tally.work, &mut figures);
         tally.gpu.finish(heading.duration, &mut figures);

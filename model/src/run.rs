@@ -10,7 +10,7 @@ use serde::{
 use crate::{Metric, Stored, Summary, timeline::Timeline};
 
 /// The version of the run file format that this release writes. It reads all earlier ones.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// What a summary leaves out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,12 @@ pub struct Run {
 impl From<Summary> for Run {
     fn from(summary: Summary) -> Self {
         Self { summary, detail: None }
+    }
+}
+
+impl From<Run> for Summary {
+    fn from(run: Run) -> Self {
+        run.summary
     }
 }
 
@@ -62,7 +68,7 @@ pub struct Lines<T> {
 }
 
 /// Reads a run file as [`Run`]s or, faster, as [`Summary`]s.
-pub fn from_lines<T: DeserializeOwned>(file: &str) -> Result<Lines<T>, String> {
+pub fn from_lines<T: DeserializeOwned + From<Run>>(file: &str) -> Result<Lines<T>, String> {
     let mut lines = Lines { runs: Vec::new(), torn: Vec::new() };
     for (number, line) in (1..).zip(file.lines().map(trim)).filter(|(_, line)| !line.is_empty()) {
         let wrong =
@@ -71,12 +77,26 @@ pub fn from_lines<T: DeserializeOwned>(file: &str) -> Result<Lines<T>, String> {
             Ok(Version { format }) if format > FORMAT => {
                 return Err(format!("line {number} has format {format}, which needs a newer infercanary"));
             }
+            Ok(Version { format: 1 }) => {
+                lines.runs.push(from_format_1(serde_json::from_str(line).map_err(wrong)?).into())
+            }
             Ok(_) => lines.runs.push(serde_json::from_str(line).map_err(wrong)?),
             Err(_) if is_torn(line) => lines.torn.push(number),
             Err(error) => return Err(wrong(error)),
         }
     }
     Ok(lines)
+}
+
+/// Format 1 has no typical values, but its histograms give them.
+fn from_format_1(mut run: Run) -> Run {
+    for (name, histograms) in run.detail.iter().flat_map(|detail| &detail.histograms) {
+        let Some(shape) = run.summary.shapes.get_mut(name) else { continue };
+        for (metric, stored) in histograms {
+            shape[*metric].typical = stored.open().and_then(|histogram| histogram.typical());
+        }
+    }
+    run
 }
 
 /// A power loss can leave a file padded with zeros.

@@ -48,6 +48,8 @@ named_enum! {
         Observations = "observations",
         /// Quantiles of the last run, from its full histograms.
         Latency = "latency_seconds",
+        /// The geometric mean of the middle 60% of the last run's served requests, which the gate compares.
+        Typical = "typical_seconds",
         /// How many last-run series this run has, so that a reader knows when some are missing.
         Series = "series",
     }
@@ -104,6 +106,8 @@ pub fn to_samples(summary: &Summary) -> Vec<Sample> {
     let identity = &summary.identity;
     let info = [
         ("kind", summary.kind.name()),
+        ("overload", if summary.overload { "true" } else { "" }),
+        ("engine", &identity.engine),
         ("origin", &summary.origin),
         ("workload", &summary.workload),
         ("revision", &identity.revision),
@@ -147,6 +151,7 @@ pub fn to_samples(summary: &Summary) -> Vec<Sample> {
         for metric in Metric::ALL {
             let (of_metric, quantiles) = (("metric", metric.name()), shape[*metric]);
             put(Gauge::Observations, &[of_shape, of_metric], Some(quantiles.count as f64));
+            put(Gauge::Typical, &[of_shape, of_metric], quantiles.typical);
             for percentile in Percentile::ALL {
                 put(
                     Gauge::Latency,
@@ -228,6 +233,7 @@ fn read(sample: &Sample, summary: &mut Summary) -> Result<(), String> {
             let quantiles = &mut shape(shapes, sample)[sample.label("metric").parse()?];
             *quantiles.slot(sample.label("percentile").parse()?) = Some(value);
         }
+        Gauge::Typical => shape(shapes, sample)[sample.label("metric").parse()?].typical = Some(value),
         Gauge::Series => {}
     }
     Ok(())
@@ -235,6 +241,7 @@ fn read(sample: &Sample, summary: &mut Summary) -> Result<(), String> {
 
 fn read_info(info: &Sample, summary: &mut Summary) -> Result<(), String> {
     summary.kind = info.label("kind").parse()?;
+    summary.overload = info.label("overload") == "true";
     summary.origin = info.label("origin").into();
     summary.workload = info.label("workload").into();
     summary.invalid_reason =
@@ -243,6 +250,7 @@ fn read_info(info: &Sample, summary: &mut Summary) -> Result<(), String> {
     identity.revision = info.label("revision").into();
     identity.deployment = info.label("deployment").into();
     identity.version = info.label("server_version").into();
+    identity.engine = info.label("engine").into();
     identity.model = info.label("model").into();
     identity.gpu = info.label("gpu_model").into();
     identity.simulated = info.label("simulated") == "true";

@@ -9,6 +9,8 @@ pub struct ServedModel {
     /// The most tokens of a prompt and its reply, where the server says.
     pub context: Option<u32>,
     pub simulated: bool,
+    /// `vllm`, `sglang` or `llamacpp`, if the server says that it is one of them.
+    pub engine: String,
 }
 
 impl ServedModel {

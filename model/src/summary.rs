@@ -8,7 +8,8 @@ use std::{
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
 use crate::{
-    Figure, Figures, Kind, Metric, Outcome, Pattern, Percentile, Reason, config::Target, named_enum,
+    Calibration, Figure, Figures, Kind, Metric, Outcome, Pattern, Percentile, Reason, config::Target,
+    named_enum,
 };
 
 /// Below this share of the server's tokens, other traffic has shaped a run.
@@ -38,6 +39,9 @@ pub struct Identity {
     /// One life of the server process: its start time in Unix seconds, or a hash of its replicas'.
     pub deployment: String,
     pub version: String,
+    /// `vllm`, `sglang` or `llamacpp`.
+    #[serde(default)]
+    pub engine: String,
     pub model: String,
     /// The kind and number of its GPUs.
     pub gpu: String,
@@ -74,6 +78,9 @@ pub struct Quantiles {
     pub p50: Option<f64>,
     pub p95: Option<f64>,
     pub p99: Option<f64>,
+    /// The geometric mean of the middle 60%. Only the metrics of served requests have it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub typical: Option<f64>,
 }
 
 impl Quantiles {
@@ -125,7 +132,13 @@ impl Index<Metric> for ShapeSummary {
     type Output = Quantiles;
 
     fn index(&self, metric: Metric) -> &Quantiles {
-        self.metrics.get(&metric).unwrap_or(&Quantiles { count: 0, p50: None, p95: None, p99: None })
+        self.metrics.get(&metric).unwrap_or(&Quantiles {
+            count: 0,
+            p50: None,
+            p95: None,
+            p99: None,
+            typical: None,
+        })
     }
 }
 
@@ -142,6 +155,9 @@ pub struct Summary {
     pub pattern: String,
     /// What decided when requests were sent.
     pub kind: Kind,
+    /// The pattern was declared to overload the server.
+    #[serde(default)]
+    pub overload: bool,
     /// Whether it may be judged.
     pub valid: bool,
     pub invalid_reason: Option<Invalid>,
@@ -196,6 +212,15 @@ impl Summary {
             identity: Identity { revision: revision.into(), ..Identity::default() },
             ..Self::default()
         }
+    }
+
+    /// How its server counted a prompt, if that is known.
+    pub fn calibration(&self) -> Option<Calibration> {
+        let figure = |figure| self.figures.get(figure);
+        Some(Calibration {
+            template_tokens: figure(Figure::TemplateTokens)?,
+            tokens_per_word: figure(Figure::TokensPerWord).filter(|tokens| *tokens > 0.0)?,
+        })
     }
 
     /// Whether the server is known to have had other traffic.

@@ -32,7 +32,7 @@ fn a_target_decides_size_scale_and_pace() {
     );
     let [burst] = &config.patterns_for(twin)[..] else { panic!() };
     let Load::Open { stages, .. } = &burst.load else { panic!() };
-    assert_eq!((stages[1].rate, burst.max_in_flight), (9.0, 64));
+    assert_eq!((stages[1].rate, burst.max_in_flight), (30.0, 64));
     assert_eq!(shared.api_url("models").as_str(), "http://h:1/v1/models");
     assert_eq!(twin.page_url("metrics").as_str(), "https://h/llm/metrics?v=1");
     for (given, api) in [

@@ -145,7 +145,7 @@ impl Probe {
     }
 
     fn warn_of_inexact_prompts(&self, pattern: &Pattern) {
-        let (target, shortest) = (&self.driver.target.name, self.driver.calibration.shortest());
+        let (target, shortest) = (&self.driver.target.name, self.driver.sizing().shortest());
         if let (Some(SetupFailure { detail, .. }), None) = (&self.failing, &self.set_up_for) {
             tracing::warn!("{target}: first requests failed, so prompt lengths are estimates: {detail}");
         }

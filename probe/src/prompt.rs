@@ -45,7 +45,7 @@ impl Writer {
     pub(crate) fn prompt(&mut self, planned: &Planned) -> String {
         let words = self.calibration.words(planned, self.context);
         let block_words =
-            (f64::from(planned.prefix.block_tokens) / self.calibration.per_word).round() as usize;
+            (f64::from(planned.prefix.block_tokens) / self.calibration.tokens_per_word).round() as usize;
         let mut text = String::with_capacity(words * WORD_BYTES);
         let mut left = words;
         for block in &planned.prefix.blocks {

@@ -43,7 +43,7 @@ impl Negotiator<'_> {
     pub(crate) async fn learn(
         &self,
         context: Option<u32>,
-    ) -> Result<Result<(Dialect, Calibration, [Usage; 2]), SetupFailure>, Error> {
+    ) -> Result<Result<(Dialect, Option<Calibration>, [Usage; 2]), SetupFailure>, Error> {
         let more_words = Calibration::more_words(context);
         let (mut writer, mut short) = (Writer::new(Calibration::default()), String::new());
         writer.fresh(1, &mut short);
@@ -55,14 +55,13 @@ impl Negotiator<'_> {
             return Ok(Err(SetupFailure::of(if short.ending.reply().is_some() { long } else { short })));
         };
         let counts = short.prompt_tokens.zip(long.prompt_tokens);
-        let calibration =
-            counts.and_then(|(short, long)| Calibration::fit(short, long, more_words)).unwrap_or_else(|| {
-                tracing::warn!(
-                    "{}: the server does not count prompt tokens, so their lengths are estimates",
-                    self.target.name
-                );
-                Calibration::default()
-            });
+        let calibration = counts.and_then(|(short, long)| Calibration::fit(short, long, more_words));
+        if calibration.is_none() {
+            let target = &self.target.name;
+            tracing::warn!(
+                "{target}: the server does not count prompt tokens, so their lengths are estimates"
+            );
+        }
         Ok(Ok((dialect, calibration, [short_reply.usage, long_reply.usage])))
     }
 

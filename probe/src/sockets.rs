@@ -52,7 +52,7 @@ impl<'a> Sockets<'a> {
         let sender = Arc::new(Sender::new(&driver.target)?);
         let (first_reading, watcher) = monitor.watch(pattern.sample_interval()).await;
         let start = Instant::now() + HEAD_START;
-        let writer = Writer::new(driver.calibration).within(driver.server.model.context);
+        let writer = Writer::new(driver.sizing()).within(driver.server.model.context);
         let mut heartbeat = interval(driver.beat());
         heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {

@@ -30,7 +30,9 @@ pub struct Worded {
 impl From<&Explanation> for Worded {
     fn from(explanation: &Explanation) -> Self {
         let (headline, advice) = match explanation.diagnosis {
-            Diagnosis::Likely(cause) => (&*format!("Likely cause: {}", title(cause)), advice(cause)),
+            Diagnosis::Likely(cause) => {
+                (&*format!("Likely cause: {}", title(cause)), &*advice(cause, &explanation.engine))
+            }
             Diagnosis::Mixed => ("The evidence is mixed", "Change one thing at a time."),
             Diagnosis::NoMetrics => (
                 "No cause is named, because the server's evidence is missing",
@@ -209,28 +211,57 @@ fn title(cause: Cause) -> &'static str {
     }
 }
 
-/// Settings have vLLM's names; docs/causes.md gives other servers'.
-fn advice(cause: Cause) -> &'static str {
+fn advice(cause: Cause, engine: &str) -> String {
+    // The names of vLLM, SGLang and llama.cpp, and words for any other server.
+    let own = |names: [&'static str; 4]| {
+        names[["vllm", "sglang", "llamacpp"].iter().position(|name| *name == engine).unwrap_or(3)]
+    };
+    let sequences =
+        own(["max-num-seqs", "max-running-requests", "--parallel", "the limit on requests in a batch"]);
+    let tokens = own([
+        "max-num-batched-tokens",
+        "chunked-prefill-size",
+        "--batch-size, --ubatch-size",
+        "the limit on tokens in a step",
+    ]);
+    let cache = own([
+        "gpu-memory-utilization, kv-cache-dtype and num-gpu-blocks-override",
+        "mem-fraction-static and kv-cache-dtype",
+        "--ctx-size and --cache-type-k",
+        "the size of the KV cache",
+    ]);
+    let prefixes = own([
+        "enable-prefix-caching",
+        "disable-radix-cache",
+        "--no-cache-prompt",
+        "the setting for prefix caching",
+    ]);
+    let speed = own([
+        "dtype, quantization, enforce-eager",
+        "dtype, quantization, disable-cuda-graph",
+        "the model file, --threads, --n-gpu-layers",
+        "data type, quantization",
+    ]);
     match cause {
-        Cause::SequenceLimit => "Look at max-num-seqs and the number of replicas.",
+        Cause::SequenceLimit => format!("Look at {sequences} and the number of replicas."),
         Cause::Prefill => {
-            "Look at max-num-batched-tokens and at what sets prefill speed, such as the attention backend."
+            format!("Look at {tokens} and at what sets prefill speed, such as the attention backend.")
         }
-        Cause::Lengths => "Look at the chat template, the tokenizer and whatever ends replies.",
-        Cause::BatchInterference => {
-            "Look at max-num-batched-tokens and max-num-seqs, which bound a step's work."
+        Cause::Lengths => "Look at the chat template, the tokenizer and whatever ends replies.".into(),
+        Cause::BatchInterference => format!("Look at {tokens} and {sequences}, which bound a step's work."),
+        Cause::OtherTraffic => "Look at who else uses the server, and measure again without them.".into(),
+        Cause::Preemption => format!("Look at {cache}."),
+        Cause::CacheHits => format!("Look at {prefixes}, and at routing between replicas."),
+        Cause::Replicas => "Look at the number of replicas, and at the node of a slow one.".into(),
+        Cause::Throttling => "Look at the machine's cooling and power limit, not at the profile.".into(),
+        Cause::Network => "Look at the network, proxies and the server's HTTP front end.".into(),
+        Cause::SlowerDecoding => format!("Look at the image, {speed} and the kind of GPU."),
+        Cause::Errors => "Look at the server's log, and at the limits of any gateway before it.".into(),
+        Cause::Overload => {
+            "Look at the number of replicas, or at the pattern's rate and max_in_flight.".into()
         }
-        Cause::OtherTraffic => "Look at who else uses the server, and measure again without them.",
-        Cause::Preemption => "Look at gpu-memory-utilization, kv-cache-dtype and num-gpu-blocks-override.",
-        Cause::CacheHits => "Look at enable-prefix-caching, and at routing between replicas.",
-        Cause::Replicas => "Look at the number of replicas, and at the node of a slow one.",
-        Cause::Throttling => "Look at the machine's cooling and power limit, not at the profile.",
-        Cause::Network => "Look at the network, proxies and the server's HTTP front end.",
-        Cause::SlowerDecoding => "Look at the image, dtype, quantization, enforce-eager and the kind of GPU.",
-        Cause::Errors => "Look at the server's log, and at the limits of any gateway before it.",
-        Cause::Overload => "Look at the number of replicas, or at the pattern's rate and max_in_flight.",
         Cause::ClosedLoop => {
-            "For a fair comparison, give every side one open-loop rate that the slowest sustains"
+            "For a fair comparison, give every side one open-loop rate that the slowest sustains".into()
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The judge's findings and notes, as sentences.
 
 use infercanary_judge::{
-    FEWEST_PAIRS, Finding, Miss, Missing, Note, Problem, RUINED_AMONG, Role, Stop, Subject, Unchecked,
+    FEWEST_PAIRS, Finding, Miss, Missing, Note, Problem, Role, Stop, Subject, Unchecked,
 };
 use infercanary_model::text::{number, percent, seconds};
 
@@ -14,7 +14,6 @@ fn figure((shape, measure): &Subject) -> String {
 /// What was found, in one sentence without its full stop, and what follows it.
 pub(crate) fn parts(finding: &Finding) -> (String, String) {
     use Problem::*;
-    let partner = |seed| format!("Measure the baseline under seed {seed} too.");
     let mut scope = finding.pattern.clone();
     let (found, rest): (String, &str) = match &finding.problem {
         DidNotStart { label } => (format!("The candidate's server ({label}) did not start"), ""),
@@ -22,16 +21,7 @@ pub(crate) fn parts(finding: &Finding) -> (String, String) {
             "The candidate's server failed to start in an earlier attempt, which another try does not undo".into(),
             "Fix the cause in a new commit.",
         ),
-        Collapsed { count, runs, delivery } => {
-            let (before, after) = (percent(delivery.0), percent(delivery.1));
-            (format!("delivery fell by more than half in {count} of {runs} candidate runs, as from {before} to {after}"), "")
-        }
-        DeadWithoutPartner { seed, served, offered } => (format!("a candidate run without a partner served only {served} of {offered} requests"), &partner(seed)),
-        Ruined { count, runs } => (
-            format!("{count} of {runs} candidate runs took three times as long as their partners or served far less"),
-            &format!("A pass allows one such run in {RUINED_AMONG}."),
-        ),
-        WorseWithoutPartner { seed, figure: worse } => (format!("a candidate run without a partner has a far worse {} than any of the baseline's", figure(worse)), &partner(seed)),
+        WorseWithoutPartner { seed, figure: worse } => (format!("a candidate run without a partner has a far worse {} than any of the baseline's", figure(worse)), &format!("Measure the baseline under seed {seed} too.")),
         Objective(Miss { objective, shape, count, runs, after, before }) => {
             scope.iter_mut().zip(shape).for_each(|(scope, shape)| *scope += &format!(", {shape}"));
             let show = |value: &Option<f64>| value.map_or(CENSORED.into(), if objective.under.is_some() { seconds } else { percent });
@@ -52,9 +42,9 @@ pub(crate) fn parts(finding: &Finding) -> (String, String) {
             format!("The baseline ran on {before} and the candidate on {after}, so they cannot be compared"),
             "Measure the baseline on the candidate's GPU.",
         ),
-        TooOld { age, limit } => {
+        TooOld { role, age, limit } => {
             let (days, limit) = (age / 86_400.0, humantime::format_duration(*limit));
-            (format!("The baseline is too old: its latest run ended {days:.1} days ago, and gate.max_age is {limit}"), "Measure it again.")
+            (format!("The {role} is too old: its latest run ended {days:.1} days ago, and gate.max_age is {limit}"), "Measure it again.")
         }
         OtherWorkload(before, after) => (format!("the sides were sent different workloads ({before} and {after})"), "Measure both with one config."),
         SeveralTargets(role, [first, second]) => (format!("The {role}'s runs are of several targets, such as {first} and {second}"), "Give each side one."),
@@ -102,6 +92,19 @@ pub(crate) fn parts(finding: &Finding) -> (String, String) {
                 "Check whether it truncates or refuses long ones.",
             )
         }
+        CostlierPrompts { baseline, tokens } => (
+            format!(
+                "the candidate's chat template or tokenizer makes {} tokens of a prompt that has {} on the baseline, and its \
+                 prompts were shortened to make up for that",
+                number(tokens.1),
+                number(tokens.0)
+            ),
+            &format!(
+                "Send it the same words: measure it again with `run --calibration-from BASELINE_RUNS`, or give its \
+                 target `calibration: {{template_tokens: {}, tokens_per_word: {}}}`.",
+                baseline.template_tokens, baseline.tokens_per_word
+            ),
+        ),
         WarmCache { share } => (
             format!("the candidate found {} of its prompt tokens in a cache that the shapes meant to miss, which flatters its TTFT", percent(*share)),
             "Restart it, and check for a cache in front of it.",
@@ -146,6 +149,23 @@ pub fn notes(notes: &[Note]) -> Vec<String> {
         Note::Unpaired(count) => {
             left_out(*count, Role::Candidate, "for want of a baseline run with the same seed and workload")
         }
+        Note::Expired(count) => left_out(*count, Role::Candidate, "as older than gate.max_age"),
+        Note::OtherCount { words, tokens: (before, after) } => format!(
+            "The candidate has another chat template or tokenizer: a prompt of {words} words has {after:.0} tokens \
+             in place of {before:.0}."
+        ),
+        Note::Unguarded { process, traffic } => {
+            let process = process.then_some("that the change was really deployed");
+            let unknown: Vec<_> = process
+                .into_iter()
+                .chain(traffic.then_some("that the baseline had no other traffic"))
+                .collect();
+            format!(
+                "The server's metrics do not show {}. Behind a load balancer, list the target's `replicas`.",
+                unknown.join(", or ")
+            )
+        }
+        Note::Crashed(role) => format!("The {role}'s server ended under load."),
         Note::Stopped(Stop::MaxPairs) => "Measuring stopped at gate.max_pairs.".into(),
         Note::Stopped(Stop::TimeLimit) => "Measuring stopped at gate.time_limit.".into(),
         Note::Stopped(Stop::NotInPrometheus) => {
@@ -158,21 +178,15 @@ pub fn notes(notes: &[Note]) -> Vec<String> {
 
 /// Each thing that was not checked, as a sentence.
 pub fn unchecked(all: &[Unchecked]) -> Vec<String> {
-    let sentence = |unchecked: &Unchecked| match unchecked {
-        Unchecked::Percentiles { pattern, shape, requests, lacking } => {
-            let lacking: Vec<_> = lacking.iter().map(|percentile| percentile.name()).collect();
-            format!(
-                "{pattern}, {shape}: {requests:.0} served requests a run are too few for {}.",
-                lacking.join(", ")
-            )
+    let sentence = |unchecked: &Unchecked| {
+        match unchecked {
+        Unchecked::RareShape { pattern, shape } => {
+            format!("{shape} in {pattern} has too few requests to be judged alone, and counts only with the other shapes.")
         }
-        Unchecked::Hiccups { patterns, seconds: floor } => {
-            let (patterns, floor) = (patterns.join(", "), seconds(*floor));
-            format!(
-                "{patterns}: one hiccup of the client could move some tails, so changes under {floor} in them count as none."
-            )
-        }
-        Unchecked::Ignored { count, cells } => format!("The config ignores {count} of {cells} cells."),
+        Unchecked::Overload => "Capacity, as no pattern overloaded the baseline. `infercanary init --size short` fits the rates to it.".into(),
+        Unchecked::Calm => "Stalls and calm latency, as every pattern overloaded the baseline. `infercanary init --size short` fits the rates to it.".into(),
+        Unchecked::Template => "A longer chat template or a costlier tokenizer, as some runs do not say how their server counts.".into(),
+    }
     };
     all.iter().map(sentence).collect()
 }

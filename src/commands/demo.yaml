@@ -8,6 +8,7 @@ patterns:
     max_in_flight: 32
     timeout: 2s
   - name: burst
+    overload: true
     stages: [{duration: 150ms, rate: 0, to: 300}, {duration: 700ms, rate: 300}, {duration: 150ms, rate: 300, to: 0}]
     shapes: *small
     max_in_flight: 32
@@ -21,6 +22,7 @@ patterns:
     max_in_flight: 32
     timeout: 2s
   - name: spike-to-zero
+    overload: true
     stages: [{duration: 500ms, rate: 330}, {duration: 400ms, rate: 0}, {duration: 200ms, rate: 40}]
     shapes: *small
     max_in_flight: 32

@@ -88,7 +88,7 @@ impl Args {
                 if self.incomplete {
                     stored.candidate.missing = Some(Missing::BrokeOff);
                 }
-                stored.verdict()?
+                stored.verdict(false)?
             }
         };
         let runs = [stored.baseline, stored.candidate].into_iter().flat_map(|side| side.detailed).collect();

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::ArgGroup;
-use infercanary_io::files::RunFile;
+use infercanary_io::files::{self, RunFile};
 use infercanary_judge::explain;
 use infercanary_model::{
     Pattern, Summary,
@@ -32,7 +32,7 @@ pub struct Args {
     /// The config; without --target, each of its targets is measured in turn
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// How often to send each pattern; a gate needs three
+    /// How often to send each pattern; a gate needs 3 to 12
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     rounds: u32,
     /// The first round's seed [default: 0, or the next after this revision's runs in --out]
@@ -41,6 +41,9 @@ pub struct Args {
     /// What is deployed, such as a commit
     #[arg(long)]
     revision: Option<String>,
+    /// Size prompts as for the latest run in this run file, so that a candidate gets the baseline's words
+    #[arg(long, value_name = "RUNS")]
+    calibration_from: Option<PathBuf>,
     /// Add each run to this run file
     #[arg(long, value_name = "RUNS")]
     out: Option<PathBuf>,
@@ -114,6 +117,16 @@ impl Args {
         ensure!(!targets.is_empty(), "the config has no `targets` to measure; add one, or give --target URL");
         for target in targets.iter_mut().filter(|_| self.revision.is_some()) {
             (target.revision, target.revision_url) = (self.revision.clone(), None);
+        }
+        if let Some(path) = &self.calibration_from {
+            let calibration = files::runs(path)?.iter().rev().find_map(Summary::calibration);
+            if calibration.is_none() {
+                tracing::warn!(
+                    "no run in {} says how its server counts a prompt, so each target's own count is used",
+                    path.display()
+                );
+            }
+            targets.iter_mut().for_each(|target| target.calibration = calibration.or(target.calibration));
         }
         self.traffic.apply(&mut config, targets)?;
         Ok(config)

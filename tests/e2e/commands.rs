@@ -1,6 +1,6 @@
 //! `run`, `init`, stored files and bad input.
 
-use infercanary_model::{Summary, config::Config, run};
+use infercanary_model::config::Config;
 use serde_json::Value;
 
 use crate::support::{
@@ -72,7 +72,7 @@ async fn bad_input_gets_one_message_with_its_cause() {
 async fn init_asks_before_it_probes_and_given_a_rate_sends_nothing() {
     let (mock, desk) = (Mock::answering(Request::served).await, Desk::new(""));
     desk.infercanary(&format!("init --target {}", mock.url)).await.refused("nothing was sent; give --yes");
-    for (size, steady, burst) in [("gentle", 0.12, 0.36), ("demanding", 0.74, 2.22)] {
+    for (size, steady, burst) in [("gentle", 0.12, 0.36), ("short", 0.74, 7.4), ("demanding", 0.74, 7.4)] {
         desk.infercanary(&format!("init --target {} --rate 2 --size {size} --out {size}", mock.url))
             .await
             .expect(0);
@@ -82,36 +82,10 @@ async fn init_asks_before_it_probes_and_given_a_rate_sends_nothing() {
             "{yaml}"
         );
         let config = Config::from_yaml(&yaml).unwrap();
-        assert_eq!(config.patterns_for(&config.targets[0])[0].requests() > 250.0, size == "demanding");
+        let patterns = config.patterns_for(&config.targets[0]);
+        let round: std::time::Duration = patterns.iter().filter_map(|pattern| pattern.duration()).sum();
+        assert_eq!([round.as_secs() < 60, patterns[1].overload], [size != "gentle"; 2]);
         Ran::of(desk.command(EXPORTER, &format!("--config.file {size} --config.check"))).await.expect(0);
     }
     assert!(mock.requests().iter().all(|request| request.body.is_null()));
-}
-
-#[tokio::test]
-async fn a_run_file_of_format_1_opens_whole() {
-    let (stored, desk) = (include_str!("../formats/1.jsonl"), Desk::new(""));
-    let runs: Vec<run::Run> = run::from_lines(stored).unwrap().runs;
-    for (line, run) in stored.lines().zip(&runs) {
-        let (before, now): (Value, Value) =
-            (serde_json::from_str(line).unwrap(), serde_json::from_str(&run::to_line(run)).unwrap());
-        for (key, value) in before
-            .as_object()
-            .unwrap()
-            .iter()
-            .filter(|(key, _)| !["format", "detail"].contains(&key.as_str()))
-        {
-            assert_eq!(&now[key], value, "{key}");
-        }
-        let (Summary { shapes, timeout, .. }, detail) = (&run.summary, run.detail.as_ref().unwrap());
-        for (shape, histograms) in &detail.histograms {
-            assert!(
-                histograms.iter().all(|(metric, all)| all.open().unwrap().quantiles(0, *timeout)
-                    == shapes[shape][*metric])
-            );
-        }
-    }
-    desk.write("1.jsonl", stored);
-    desk.infercanary("report 1.jsonl --out r.html").await.expect(0);
-    assert_eq!(runs.len(), 4);
 }

@@ -55,16 +55,19 @@ async fn each_round_gets_a_new_server_without_tokens_and_a_second_try_adds_up() 
         .envs(secrets.map(|name| (name, "very-secret")))
         .envs([("HF_TOKEN", "wanted"), ("MAX_TOKENS", "harmless")]);
     let verdict = Ran::of(command).await.expect(1).json();
-    assert_eq!((&verdict["verdict"], &verdict["pairs"]), (&"regression".into(), &3.into()));
+    assert_eq!((&verdict["verdict"], &verdict["pairs"]), (&"regression".into(), &1.into()));
     let env = desk.read("env");
     assert!(!env.contains("very-secret") && env.contains("wanted") && env.contains("harmless"), "{env}");
     assert!(!desk.path("owned").exists() && desk.read("report.html").contains("report: regression"));
+    assert_eq!(Ran::of(served(&desk, HOSTILE, "--out runs.jsonl")).await.expect(1).json()["pairs"], 2);
 
-    let runs: Vec<Summary> = run::from_lines(&desk.read("runs.jsonl")).unwrap().runs;
+    desk.write("fast.yaml", "sim-step-ms: 5");
+    desk.write("c.yaml", &format!("{}gate: {{max_pairs: 3}}", desk.read("c.yaml")));
+    Ran::of(served(&desk, "fast.yaml", "--out turns.jsonl")).await;
+    let runs: Vec<Summary> = run::from_lines(&desk.read("turns.jsonl")).unwrap().runs;
     let order: String = runs.iter().map(|run| format!("{}{} ", &run.target[..1], run.seed)).collect();
     assert_eq!(order, "b0 c0 c1 b1 b2 c2 ");
     assert!(runs.is_sorted_by(|a, b| a.identity.deployment < b.identity.deployment));
-    assert_eq!(Ran::of(served(&desk, HOSTILE, "--out runs.jsonl")).await.expect(1).json()["pairs"], 4);
 }
 
 #[tokio::test]
@@ -98,6 +101,63 @@ async fn a_candidate_that_does_not_start_is_a_regression_that_no_second_try_undo
         verdict["pairs"] == 3 && !verdict["findings"].to_string().contains("did_not_start"),
         "a new commit starts afresh: {verdict}"
     );
+}
+
+#[tokio::test]
+async fn a_longer_chat_template_is_not_calibrated_away() {
+    let desk = desk();
+    desk.write("main.yaml", &format!("{SERVER}sim-prompt-token-ms: 0.05"));
+    let longer =
+        format!("{}\nsim-extra-template-tokens: 4000\nenable-prefix-caching: false", desk.read("main.yaml"));
+    desk.write("longer.yaml", &longer);
+    let verdict = Ran::of(served(&desk, "longer.yaml", "")).await.expect(1).json();
+    assert!(verdict["notes"].to_string().contains("4508 tokens in place of 508"), "{verdict}");
+
+    let (before, after) = (simulator(SERVER), simulator(&format!("{SERVER}sim-extra-template-tokens: 20")));
+    let measure = async |url: String, flags: &str| {
+        let ran =
+            desk.infercanary(&format!("run --config c.yaml --target {url} --format json {flags}")).await;
+        ran.expect(0).json()["shapes"]["s"]["prompt_tokens"].as_u64().unwrap() / 20
+    };
+    assert_eq!(measure(before.url(), "--out main.jsonl").await, 40);
+    assert_eq!(measure(after.url(), "--out own.jsonl").await, 40);
+    assert_eq!(measure(after.url(), "--calibration-from main.jsonl").await, 60);
+    let ran = desk.infercanary("gate --baseline main.jsonl --candidate own.jsonl --format json").await;
+    assert_eq!(ran.expect(3).json()["findings"][0]["kind"], "less_work");
+}
+
+#[tokio::test]
+async fn a_server_that_ends_under_load_leaves_its_log() {
+    let desk = desk();
+    desk.write("c.yaml", &format!("{PATIENT}{}", pattern(40, 2000, "")));
+    desk.write("crash.yaml", &format!("{SERVER}# crash"));
+    let serve = format!(
+        "{INFERCANARY} sim --listen 127.0.0.1:{{port}} --profile {{profile}} & grep -q crash {{profile}} || wait; \
+         until curl -s --noproxy '*' 127.0.0.1:{{port}}/metrics | grep -Eq '^vllm:generation_tokens_total.* [5-9][0-9]'; \
+         do sleep 0.05; done; echo CUDA out of memory; kill -9 $!; exit 1"
+    );
+    let flags = "compare --baseline main.yaml --candidate crash.yaml --config c.yaml --format json --serve";
+    let mut command = desk.command(INFERCANARY, flags);
+    command.arg(serve);
+    let verdict = Ran::of(command).await.expect(1).json();
+    assert!(verdict["log_tail"].as_str().unwrap().contains("CUDA out of memory"), "{verdict}");
+    assert!(verdict["notes"].to_string().contains("The candidate's server ended under load"), "{verdict}");
+}
+
+#[tokio::test]
+async fn a_configs_targets_lend_their_settings_or_say_why_not() {
+    let desk = desk();
+    let config = desk.read("c.yaml");
+    let with = async |second: &str| {
+        let first = "{name: a, url: 'http://127.0.0.1:3', scale: 0.5, replicas: {urls: ['http://127.0.0.1:3/metrics']}}";
+        let targets = format!("targets: [{first}, {{name: b, url: 'http://127.0.0.1:2', {second}}}]");
+        desk.write("c.yaml", &format!("{config}{targets}"));
+        Ran::of(served(&desk, HOSTILE, "--out runs.jsonl")).await
+    };
+    with("scale: 2").await.refused("`a` and `b` differ");
+    assert!(with("scale: 0.5").await.expect(1).stderr.contains("`replicas` of the target `a`"));
+    let runs: Vec<Summary> = run::from_lines(&desk.read("runs.jsonl")).unwrap().runs;
+    assert!(runs.iter().all(|run| run.offered == 10));
 }
 
 #[tokio::test]
@@ -214,18 +274,18 @@ async fn a_torn_last_line_costs_gate_and_report_only_that_line() {
     let (desk, mut runs) = (Desk::new(""), recent("pull", ""));
     desk.write("main", &file(&recent("main", "")));
     runs.iter_mut().for_each(|run| run.identity.model = "遅".into());
-    let (whole, three) = (file(&runs), file(&runs[..3]).len());
-    for end in [three + 1, three + 20, whole.rfind('遅').unwrap() + 1, whole.len() - 2] {
+    let (whole, five) = (file(&runs), file(&runs[..5]).len());
+    for end in [five + 1, five + 20, whole.rfind('遅').unwrap() + 1, whole.len() - 2] {
         std::fs::write(desk.path("torn"), &whole.as_bytes()[..end]).unwrap();
         for sides in ["main --candidate torn", "torn --candidate main --report gate.html"] {
             let ran = desk.infercanary(&format!("gate --format json --baseline {sides}")).await.expect(0);
             assert!(
-                ran.json()["pairs"] == 3 && ran.stderr.contains("line 4 was cut short"),
+                ran.json()["pairs"] == 5 && ran.stderr.contains("line 6 was cut short"),
                 "{}",
                 ran.stderr
             );
         }
         desk.infercanary("report torn --out report.html").await.expect(0);
-        assert!(desk.read("report.html").contains(">3 runs"));
+        assert!(desk.read("report.html").contains(">5 runs"));
     }
 }

@@ -51,7 +51,7 @@ async fn names_in_runs_stay_text_and_hundreds_of_them_fit_a_comment() {
         assert_inert(&step, &job, &github);
         if format == "json" {
             let verdict: Value = serde_json::from_str(step.log.lines().next().unwrap()).unwrap();
-            assert!(verdict["cells"][0]["pattern"] == text && step.log.len() > 300_000);
+            assert!(verdict["measures"][0]["cells"][0][0] == text && step.log.len() > 300_000);
         }
     }
     let forge = github.forge();

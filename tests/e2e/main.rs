@@ -7,6 +7,7 @@ mod compare;
 mod evidence;
 mod exporter;
 mod faults;
+mod formats;
 mod github_accept;
 mod github_comment;
 mod github_outages;

@@ -119,8 +119,12 @@ async fn the_action_does_not_pass_on_earlier_runs_when_measuring_fails() {
     let step =
         script(&job, "run", &[&inputs[..], &[("INPUT_CANDIDATE", earlier.to_str().unwrap())]].concat()).await;
     assert_eq!(step.code, 0, "{step:?}");
-    let step =
-        script(&job, "run", &[&inputs[..], &[("INPUT_URL", &*dead), ("INPUT_ROUNDS", "1")]].concat()).await;
+    let step = script(
+        &job,
+        "run",
+        &[&inputs[..], &[("INPUT_URL", &*dead), ("INPUT_ROUNDS", "1"), ("INPUT_SIZE", "short")]].concat(),
+    )
+    .await;
     assert!(
         step.code == 3 && step.outputs["headline"].contains("Measuring the candidate broke off"),
         "{step:?}"

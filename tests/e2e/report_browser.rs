@@ -78,7 +78,15 @@ fn page() -> String {
         sides.each_ref().map(|runs| runs.iter().map(|run| run.summary.clone()).collect::<Vec<_>>());
     let side = |runs| Side { label: HOSTILE, runs, ..Side::default() };
     let (baseline, candidate, config) = (side(&baseline), side(&candidate), &Config::default());
-    let verdict = judge::judge(&Case { baseline, candidate, history: &[], config, patterns: &[], now: 0.0 });
+    let verdict = judge::judge(&Case {
+        baseline,
+        candidate,
+        history: &[],
+        config,
+        patterns: &[],
+        out_of_time: false,
+        now: 0.0,
+    });
     report::html(&sides.concat(), Some(&verdict)).unwrap()
 }
 

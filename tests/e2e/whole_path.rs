@@ -64,7 +64,7 @@ async fn a_worse_profile_is_blocked_an_equal_one_is_not_and_one_comment_says_so(
     };
     let (blocked, comment, status) = gate("worse@worse-1").await;
     assert_eq!((&blocked.expect(1).json()["verdict"], &*status), (&"regression".into(), "failure"));
-    assert!(comment.contains("Regression") && comment.contains("TTFT p50"), "{comment}");
+    assert!(comment.contains("Regression") && comment.contains("TTFT went from"), "{comment}");
 
     // A busy machine can leave four pairs undecided. The exporter goes on measuring, as it would for users.
     let passed = async || {
@@ -138,7 +138,8 @@ async fn runs_come_back_exactly_and_live_quantiles_are_within_a_bucket() {
 
 #[tokio::test]
 async fn the_gate_leases_a_preview_and_measures_it_only_until_it_can_decide() {
-    let (twin, preview) = (simulator(SERVER), simulator(&format!("{SERVER}sim-slowdown: 3")));
+    let (twin, preview) =
+        (simulator(SERVER), simulator(&format!("{SERVER}sim-slowdown: 4\nsim-extra-template-tokens: 20")));
     let equal = simulator(SERVER);
     let targets = format!(
         "targets:\n  - {{name: main, url: '{}', dedicated: true}}\n  \
@@ -168,7 +169,9 @@ async fn the_gate_leases_a_preview_and_measures_it_only_until_it_can_decide() {
     gate("preview", "a-guess").await.refused("the control token is wrong");
     gate("main", "let-me-in").await.refused("no such target with `on_demand: true`");
     let verdict = gate("preview", "let-me-in").await.expect(1).json();
-    assert_eq!((&verdict["pairs"], &verdict["candidate"]["revision"]), (&3.into(), &HEAD.into()));
+    assert_eq!((&verdict["pairs"], &verdict["candidate"]["revision"]), (&1.into(), &HEAD.into()));
+    let tokens = prometheus.query("infercanary_last_run_tokens{target='preview', kind='prompt'}").await;
+    assert_eq!(tokens[0]["value"][1], (21 * (40 + 20)).to_string(), "it gets the baseline's words");
     let released = async || {
         prometheus
             .query("infercanary_target_activity{activity='unleased'} == 1")
@@ -179,7 +182,7 @@ async fn the_gate_leases_a_preview_and_measures_it_only_until_it_can_decide() {
     wait_until("the preview is released", released).await;
     assert_eq!(
         gate("preview", "let-me-in").await.expect(1).json()["pairs"],
-        4,
+        2,
         "a second try adds to the first"
     );
 

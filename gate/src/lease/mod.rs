@@ -12,6 +12,7 @@ use indicatif::HumanDuration;
 use infercanary_io::{say, unix_seconds};
 use infercanary_judge::{Stop, Verdict, next_seeds};
 use infercanary_model::{
+    Summary,
     config::Address,
     lease::{Lease, Progress},
 };
@@ -41,6 +42,7 @@ pub async fn measure(
             revision: stored.candidate.revision.clone().unwrap_or_default(),
             pull_request,
             seeds: Vec::new(),
+            calibration: None,
             did_not_start: false,
         },
         stored,
@@ -49,6 +51,7 @@ pub async fn measure(
         said: None,
     };
     leased.stored.read().await?;
+    leased.lease.calibration = leased.stored.baseline.runs.iter().rev().find_map(Summary::calibration);
     let verdict = match leased.catch_up().await {
         Ok(Continue(())) => until_decided(&mut leased, gate).await,
         Ok(Break(verdict)) => Ok(verdict),
@@ -73,8 +76,8 @@ struct Leased<'a, 'b> {
 }
 
 impl Pairs for Leased<'_, '_> {
-    fn verdict(&self) -> Result<Verdict> {
-        self.stored.verdict()
+    fn verdict(&self, out_of_time: bool) -> Result<Verdict> {
+        self.stored.verdict(out_of_time)
     }
 
     fn time_with_next_pair(&self) -> Duration {
@@ -82,12 +85,12 @@ impl Pairs for Leased<'_, '_> {
     }
 
     async fn add_pair(&mut self, to_go: usize) -> Result<ControlFlow<Verdict, bool>> {
-        let seed = next_seeds(&self.stored.case()).first().copied();
+        let seed = next_seeds(&self.stored.case(false)).first().copied();
         if let Some(seed) = seed {
             self.lease.seeds.push(seed);
             let left = HumanDuration(self.round_time().saturating_mul(to_go as u32));
             say(format_args!("round {}, about {left} left", self.lease.seeds.len()));
-        } else if self.verdict()?.more_pairs_could_help() && self.baseline_is_live() {
+        } else if self.verdict(false)?.more_pairs_could_help() && self.baseline_is_live() {
             self.wait(Some("the baseline has no unused round yet".into())).await;
         } else {
             return self.stop(Stop::NoPartner).map(Break);
@@ -102,7 +105,7 @@ impl Leased<'_, '_> {
         let (mut problem_since, mut finished_since) = (None, None);
         loop {
             if self.stored.baseline.missing.is_some() {
-                return self.verdict().map(Break);
+                return self.verdict(false).map(Break);
             }
             if self.started.elapsed() > self.stored.config.gate.time_limit {
                 return self.stop(Stop::TimeLimit).map(Break);
@@ -142,7 +145,7 @@ impl Leased<'_, '_> {
     }
 
     fn stop(&self, why: Stop) -> Result<Verdict> {
-        Ok(stopped(self.verdict()?, why))
+        Ok(stopped(self.verdict(false)?, why))
     }
 
     fn is_stored(&self, progress: &Progress) -> bool {

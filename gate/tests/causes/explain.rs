@@ -94,7 +94,10 @@ fn a_single_bad_run_names_its_bottleneck() {
         ("sim-error-share: 0.1", "steady", Some(Cause::Errors)),
         ("sim-error-share: 1", "steady", Some(Cause::Errors)),
     ] {
-        let why = explain::run(&play(profile, pattern));
+        let config = format!(
+            "targets: [{{name: t, url: 'http://127.0.0.1', size: demanding}}]\npatterns: [{pattern}]"
+        );
+        let why = explain::run(&crate::round(&mut crate::player(profile), &config, 0)[0].summary);
         assert_eq!(why.as_ref().map(|why| why.cause()), cause.map(Some), "{profile}, {pattern}: {why:?}");
     }
 }

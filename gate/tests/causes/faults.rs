@@ -10,6 +10,9 @@ use infercanary_model::{
 use infercanary_sim::Profile;
 use rand::{RngExt, rngs::Xoshiro256PlusPlus};
 
+/// Larger steps end replies sooner, so only a team that gates the gaps calls them a regression.
+const GATED_GAPS: &str = "gate: {tolerances: [{measure: longest_gap_p50}]}";
+
 /// One side of a comparison.
 #[derive(Clone)]
 pub struct Setup {
@@ -17,6 +20,7 @@ pub struct Setup {
     pub patterns: Vec<Pattern>,
     /// Other people's requests a second.
     pub users: f64,
+    pub config: &'static str,
 }
 
 impl Setup {
@@ -29,8 +33,8 @@ impl Setup {
         profile.max_num_seqs = [64, 128, 256][random.random_range(0..3)];
         profile.max_num_batched_tokens = [2048, 4096, 8192][random.random_range(0..3)];
         let scale = random.random_range(0.6..1.1);
-        let patterns = builtin::all(Size::Demanding).into_iter().map(|pattern| pattern.scaled(scale));
-        Self { profile, patterns: patterns.collect(), users: 0.0 }
+        let patterns = builtin::all(Size::Short).into_iter().map(|pattern| pattern.scaled(scale));
+        Self { profile, patterns: patterns.collect(), users: 0.0, config: "" }
     }
 }
 
@@ -70,9 +74,11 @@ pub const FAULTS: [Fault; 17] = [
         old.profile.faults.max_reply_tokens = Some(size as u32)
     }),
     fault("higher token budget", Cause::BatchInterference, (256.0, 768.0), |old, _, size| {
+        old.config = GATED_GAPS;
         old.profile.max_num_batched_tokens = size as u32
     }),
     fault("higher max-num-seqs", Cause::BatchInterference, (12.0, 32.0), |old, _, size| {
+        old.config = GATED_GAPS;
         old.profile.max_num_seqs = size as u32
     }),
     fault("other traffic", Cause::OtherTraffic, (1.5, 6.0), |_, new, size| new.users = size),

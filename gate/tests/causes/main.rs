@@ -34,13 +34,18 @@ fn play(profile: &str, pattern: &str) -> Summary {
 }
 
 fn verdict(baseline: &[Summary], candidate: &[Summary]) -> Verdict {
+    verdict_under("", baseline, candidate)
+}
+
+fn verdict_under(config: &str, baseline: &[Summary], candidate: &[Summary]) -> Verdict {
     let side = |label, runs| Side { label, runs, ..Side::default() };
     judge::judge(&Case {
         baseline: side("main.yaml", baseline),
         candidate: side("change.yaml", candidate),
         history: &[],
-        config: &Config::default(),
+        config: &Config::from_yaml(config).unwrap(),
         patterns: &[],
+        out_of_time: false,
         now: baseline.last().unwrap().ended,
     })
 }

@@ -122,7 +122,12 @@ fn a_slow_replica_is_told_apart() {
 fn names_stay_text_in_markdown_and_in_a_terminal() {
     let run = Summary { pattern: "a|b <b>@team\n\u{1b}[2J".into(), held_back: 1, ..play("", "steady") };
     assert!(!text(std::slice::from_ref(&run)).contains('\u{1b}'));
-    let markdown = matrix::markdown(("[base](x)", &[&run]), ("candidate", &[&run]));
+    let markdown = {
+        let mut verdict = crate::verdict(std::slice::from_ref(&run), std::slice::from_ref(&run));
+        verdict.baseline.label = "[base](x)".into();
+        (verdict.baseline.runs, verdict.candidate.runs) = (vec![run.clone()], vec![run]);
+        infercanary_report::verdict::markdown(&verdict)
+    };
     assert!(["a|b", "<b>", "@team", "[base]"].iter().all(|raw| !markdown.contains(raw)), "{markdown}");
     for table in markdown.split("\n\n").filter(|block| block.starts_with('|')) {
         let widths: Vec<_> = table.lines().map(|row| row.replace("\\|", "").matches('|').count()).collect();

@@ -12,7 +12,7 @@ use crate::lab::{BURST, DAY, Lab, STEADY, change_latencies, measure};
 #[test]
 fn no_runs_and_too_few_pairs_ask_for_more() {
     for rounds in 0..3 {
-        let verdict = Lab::of(&[STEADY], ["", "sim-slowdown: 2"], rounds).expect_barred(Kind::TooFewPairs);
+        let verdict = Lab::of(&[STEADY], ["", ""], rounds).expect_barred(Kind::TooFewPairs);
         assert_eq!((verdict.pairs, verdict.more_pairs_could_help()), (rounds as usize, true));
     }
 }
@@ -46,7 +46,7 @@ fn order_and_duplicates_change_nothing() {
 #[test]
 fn runs_of_an_older_commit_never_count_for_a_newer_one() {
     let mut lab = Lab::of(&[STEADY], ["", ""], 5);
-    lab.candidate.extend(measure(&lab.config, "sim-slowdown: 2", "newer", 10_000.0, 1));
+    lab.candidate.extend(measure(&lab.config, "", "newer", 10_000.0, 1));
     lab.expect_barred(Kind::ClockJump);
     lab.now += 10_000.0;
     assert_eq!(lab.expect_barred(Kind::TooFewPairs).candidate.revision, "newer");
@@ -101,11 +101,20 @@ fn a_stored_baseline_that_is_too_old_is_refused() {
     let mut lab = Lab::new("sim-slowdown: 2");
     lab.baseline.iter_mut().for_each(|run| run.ended -= 8.0 * DAY);
     let verdict = lab.expect_barred(Kind::TooOld);
-    assert!(verdict.cells.is_empty() && !verdict.more_pairs_could_help());
+    assert!(verdict.measures.is_empty() && !verdict.more_pairs_could_help());
     assert!(lab.next_seeds().is_empty());
     lab.clone().with("gate: {max_age: 9d}").expect_worse();
     lab.candidate.clear();
     assert!(!lab.expect_barred(Kind::TooOld).more_pairs_could_help(), "nothing need be measured to say so");
+}
+
+#[test]
+fn the_candidates_old_runs_expire() {
+    let mut lab = Lab::of(&[STEADY], ["", ""], 4);
+    lab.candidate[0].ended -= 8.0 * DAY;
+    assert_eq!(lab.expect(Decision::Pass).pairs, 3);
+    lab.candidate[1..].iter_mut().for_each(|run| run.ended -= 8.0 * DAY);
+    assert!(lab.expect_barred(Kind::TooOld).more_pairs_could_help(), "it can be measured again");
 }
 
 #[test]
@@ -116,7 +125,7 @@ fn a_baseline_from_another_gpu_is_refused_but_an_unknown_gpu_is_not() {
         lab
     };
     let verdict = on("2 x H100").expect_barred(Kind::OtherGpu);
-    assert!(verdict.cells.is_empty() && message(&verdict.findings[0]).contains("2 x H100"));
+    assert!(verdict.measures.is_empty() && message(&verdict.findings[0]).contains("2 x H100"));
     on("").expect_worse();
 }
 
@@ -147,7 +156,8 @@ fn a_server_that_gives_no_evidence_is_judged() {
         }
         lab
     };
-    assert!(render::spread(&mute("").expect(Decision::Pass)).contains("lucky deployment"));
+    let notes = render::notes(&mute("").expect(Decision::Pass)).join(" ");
+    assert!(notes.contains("Without a restart") && notes.contains("other traffic"), "{notes}");
     mute("sim-slowdown: 1.5").expect_worse();
 }
 

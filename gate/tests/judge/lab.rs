@@ -1,6 +1,6 @@
 //! Two sides' runs, for a test to spoil and judge.
 
-use infercanary_judge::{self as judge, Case, Cell, Decision, Kind, Missing, Side, Verdict};
+use infercanary_judge::{self as judge, Case, Decision, Estimate, Kind, Missing, Side, Status, Verdict};
 use infercanary_model::{
     Metric, Percentile, Summary,
     config::{Config, Target},
@@ -17,7 +17,7 @@ const ROUND: f64 = 1_000.0;
 pub const STEADY: &str = "{name: steady, stages: [{duration: 50s, rate: 6}], \
                           shapes: [{name: small, prompt_tokens: 512, output_tokens: 32}]}";
 /// More than it can serve.
-pub const BURST: &str = "{name: burst, stages: [{duration: 10s, rate: 80}], max_in_flight: 32, \
+pub const BURST: &str = "{name: burst, overload: true, stages: [{duration: 10s, rate: 80}], max_in_flight: 32, \
                          shapes: [{name: small, prompt_tokens: 512, output_tokens: 32}]}";
 
 #[derive(Clone)]
@@ -29,6 +29,7 @@ pub struct Lab {
     pub revision: Option<&'static str>,
     pub missing: Option<Missing>,
     pub patterns: Vec<String>,
+    pub out_of_time: bool,
     pub now: f64,
 }
 
@@ -47,6 +48,7 @@ impl Lab {
             revision: None,
             missing: None,
             patterns: Vec::new(),
+            out_of_time: false,
             now: START + rounds as f64 * ROUND,
             config,
         }
@@ -77,6 +79,7 @@ impl Lab {
             history: &self.history,
             config: &self.config,
             patterns: &self.patterns,
+            out_of_time: self.out_of_time,
             now: self.now,
         }
     }
@@ -109,10 +112,10 @@ impl Lab {
         verdict
     }
 
-    /// Expects a regression, and returns its worst cell.
+    /// Expects a regression, and returns its worst measure.
     #[track_caller]
-    pub fn expect_worse(&self) -> Cell {
-        self.expect(Decision::Regression).cells.remove(0)
+    pub fn expect_worse(&self) -> Estimate {
+        self.expect(Decision::Regression).measures.remove(0)
     }
 }
 
@@ -139,10 +142,13 @@ pub fn restart(run: &mut Summary) {
     run.identity.deployment = format!("{}.{}", run.identity.deployment, run.sequence);
 }
 
-/// Changes every latency of a run that is not at the timeout.
+/// Changes every latency of a run that is not at the timeout. A typical one changes as a median does.
 pub fn change_latencies(run: &mut Summary, mut change: impl FnMut(Metric, Percentile, f64) -> f64) {
     for shape in run.shapes.values_mut() {
         for &metric in Metric::ALL {
+            let typical = &mut shape[metric].typical;
+            *typical =
+                typical.map(|value| change(metric, Percentile::P50, value).clamp(f64::MIN, run.timeout));
             for &percentile in Percentile::ALL {
                 let slot = shape[metric].slot(percentile);
                 if let Some(value) = slot.as_mut().filter(|value| **value < run.timeout) {
@@ -155,4 +161,23 @@ pub fn change_latencies(run: &mut Summary, mut change: impl FnMut(Metric, Percen
 
 pub fn slow_down(run: &mut Summary, factor: f64) {
     change_latencies(run, |_, _, value| value * factor);
+}
+
+/// The names of a verdict's measures that have this status.
+pub fn those(verdict: &Verdict, status: Status) -> Vec<String> {
+    verdict.measures.iter().filter(|measure| measure.status == status).map(render::title).collect()
+}
+
+/// Turns so many of a run's served requests into errors.
+pub fn fail(run: &mut Summary, errors: u64) {
+    (run.outcomes.ok, run.outcomes.error) = (run.outcomes.ok - errors, run.outcomes.error + errors);
+    run.delivery = Some(run.outcomes.ok as f64 / run.offered as f64);
+}
+
+/// Pairs with restarts and a candidate whose latencies are `factor` times as long.
+pub fn slower(factor: f64, rounds: u64) -> Lab {
+    let uniform = STEADY.replace("stages", "arrivals: uniform, stages").replace("50s", "10s");
+    let mut lab = Lab::of(&[&uniform], ["", ""], rounds).with_restarts();
+    lab.candidate.iter_mut().for_each(|run| slow_down(run, factor));
+    lab
 }

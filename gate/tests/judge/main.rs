@@ -1,10 +1,13 @@
 //! The judge, on runs that the simulator plays on virtual time.
 #![allow(clippy::unwrap_used)]
 
+mod counts;
 mod evidence;
 mod lab;
 mod properties;
 mod rendering;
-mod rule;
+mod sequential;
 mod short_runs;
+mod tolerances;
+mod trades;
 mod tricks;

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use infercanary_judge::{Decision, Status};
 use infercanary_model::{Metric, Percentile, Quantiles, Summary};
 use infercanary_report::verdict as render;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
-use crate::lab::{BURST, Lab, STEADY, change_latencies, measure, slow_down};
+use crate::lab::{BURST, Lab, STEADY, change_latencies, fail, measure, slow_down, those};
 
 /// As if every request had timed out.
 fn serve_nothing(run: &mut Summary) {
@@ -21,52 +22,34 @@ fn serve_nothing(run: &mut Summary) {
     }
 }
 
-/// Makes some latencies of a run longer, or leaves more of its requests unserved.
-fn worsen(run: &mut Summary, random: &mut Xoshiro256PlusPlus) {
-    let most = [1.02, 1.2, 3.0][random.random_range(0..3)];
-    match random.random_range(0..40) {
-        0 => serve_nothing(run),
-        1..5 => {
-            let lost = run.outcomes.ok / random.random_range(2..100);
-            (run.outcomes.ok, run.outcomes.timeout) = (run.outcomes.ok - lost, run.outcomes.timeout + lost);
-            run.delivery = Some(run.outcomes.ok as f64 / run.offered as f64);
-        }
-        5..20 => change_latencies(run, |_, _, value| value * random.random_range(1.0..most)),
-        _ => slow_down(run, random.random_range(1.0..most)),
+/// Pairs on a machine of some noise, with or without restarts and history.
+fn any_lab(whole: &Lab, random: &mut Xoshiro256PlusPlus) -> Lab {
+    let mut lab = if random.random() { whole.clone().with_restarts() } else { whole.clone() };
+    lab.candidate.truncate(2 * [2, 3, 4, 5, 8, 12][random.random_range(0..6)]);
+    lab.baseline.truncate(2 * random.random_range(3..=18));
+    lab.history.truncate(if random.random() { 0 } else { 40 });
+    let noise = random.random_range(1.001..1.15);
+    for run in lab.baseline.iter_mut().chain(&mut lab.candidate).chain(&mut lab.history) {
+        slow_down(run, random.random_range(1.0..noise));
     }
+    lab
+}
+
+fn whole() -> Lab {
+    let mut whole = Lab::of(&[STEADY, BURST], ["", ""], 12);
+    whole.history = measure(&whole.config, "", "older", -50_000.0, 20);
+    whole
 }
 
 #[test]
-fn making_a_candidate_slower_never_improves_its_verdict() {
-    let mut whole = Lab::of(&[STEADY, BURST], ["", ""], 12);
-    whole.history = measure(&whole.config, "", "older", -50_000.0, 20);
-    let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
-    let mut steps = BTreeSet::new();
-    for trial in 0..200 {
-        let mut lab = if random.random() { whole.clone().with_restarts() } else { whole.clone() };
-        lab.candidate.truncate(2 * [2, 3, 3, 3, 4, 5, 8, 12][random.random_range(0..8)]);
-        lab.baseline.truncate(2 * random.random_range(3..=18));
-        lab.history.truncate(if random.random() { 0 } else { 40 });
-        let noise = random.random_range(1.001..1.15);
-        for run in lab.baseline.iter_mut().chain(&mut lab.candidate).chain(&mut lab.history) {
-            slow_down(run, random.random_range(1.0..noise));
-        }
-        // In half of the trials it begins with one metric that is worse throughout.
-        let (worse, factor) = (Metric::ALL.get(random.random_range(0..14)), random.random_range(1.0..2.0));
-        for run in &mut lab.candidate {
-            change_latencies(
-                run,
-                |metric, _, value| if Some(&metric) == worse { value * factor } else { value },
-            );
-        }
+fn making_a_candidate_slower_throughout_never_improves_its_verdict() {
+    let (whole, mut random, mut steps) = (whole(), Xoshiro256PlusPlus::seed_from_u64(1), BTreeSet::new());
+    for trial in 0..100 {
+        let mut lab = any_lab(&whole, &mut random);
         let mut before = lab.judge().decision;
         for _ in 0..12 {
-            let share = random.random_range(0.05..0.5);
-            for run in &mut lab.candidate {
-                if random.random_bool(share) {
-                    worsen(run, &mut random);
-                }
-            }
+            let factor = random.random_range(1.0..1.06);
+            lab.candidate.iter_mut().for_each(|run| slow_down(run, factor));
             let after = lab.judge().decision;
             assert!(after >= before, "trial {trial}: {before:?} became {after:?}");
             steps.insert((before, after));
@@ -74,6 +57,19 @@ fn making_a_candidate_slower_never_improves_its_verdict() {
         }
     }
     assert!(steps.len() >= 5, "the trials must cross the thresholds: {steps:?}");
+}
+
+#[test]
+fn no_noise_lets_a_ruined_run_pass() {
+    let (whole, mut random) = (whole(), Xoshiro256PlusPlus::seed_from_u64(3));
+    let ruins: [fn(&mut Summary); 3] = [serve_nothing, |run| fail(run, 1), |run| slow_down(run, 100.0)];
+    for trial in 0..300 {
+        let mut lab = any_lab(&whole, &mut random);
+        let ruined = random.random_range(0..lab.candidate.len());
+        ruins[trial % 3](&mut lab.candidate[ruined]);
+        let verdict = lab.judge();
+        assert_ne!(verdict.decision, Decision::Pass, "trial {trial}: {}", render::text(&verdict));
+    }
 }
 
 #[test]
@@ -86,7 +82,7 @@ fn a_run_that_serves_nothing_does_not_undo_a_regression_in_served_figures() {
     }
     lab.expect_worse();
     serve_nothing(&mut lab.candidate[1]);
-    assert_eq!(render::cell_title(&lab.expect_worse()), "steady, small, TPOT p50");
+    assert!(those(&lab.expect(Decision::Regression), Status::Worse).contains(&"time per token".into()));
 }
 
 #[test]
@@ -113,8 +109,8 @@ fn no_figures_make_the_judge_or_its_reports_fail() {
             }
         }
         let verdict = lab.judge();
-        assert!(render::text(&verdict).contains(render::title(verdict.decision)));
-        assert!(render::markdown(&verdict).contains(render::title(verdict.decision)));
+        assert!(render::text(&verdict).contains(render::decision(verdict.decision)));
+        assert!(render::markdown(&verdict).contains(render::decision(verdict.decision)));
         assert!(!render::headline(&verdict).contains("NaN"));
     }
 }

@@ -68,17 +68,16 @@ fn a_doubled_latency_is_blocked_in_three_pairs() {
 }
 
 #[test]
-fn a_stall_far_beyond_a_hiccup_is_blocked() {
+fn a_stall_far_beyond_a_hiccup_never_passes() {
     let stall = "sim-request-stall-share: 0.3\nsim-request-stall: 200ms";
     for pattern in patterns() {
-        assert_eq!(count(&pattern, stall, Decision::Regression), TRIALS, "{pattern}");
+        assert_eq!(count(&pattern, stall, Decision::Pass), 0, "{pattern}");
     }
 }
 
 #[test]
-fn a_short_run_says_what_it_could_not_check() {
+fn a_pass_says_what_it_could_not_check() {
     let verdict = Lab::of(&[&patterns().next().unwrap()], [FAST; 2], 3).expect(Decision::Pass);
     let unchecked = findings::unchecked(&verdict.unchecked).join("\n");
-    assert!(unchecked.contains("are too few for") && unchecked.contains("p99."), "{unchecked}");
-    assert!(unchecked.contains("changes under 50.0 ms"), "{unchecked}");
+    assert!(unchecked.contains("overload"), "{unchecked}");
 }

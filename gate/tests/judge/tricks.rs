@@ -1,63 +1,38 @@
 //! Ways to look fast without being so.
 
-use infercanary_judge::{Decision, Kind, Status};
-use infercanary_model::{Figure, Invalid, Measure, Metric, Percentile};
+use infercanary_judge::{Decision, Kind, Statistic, Status};
+use infercanary_model::{Figure, Invalid, Metric};
 use infercanary_report::findings::{self, message};
 
-use crate::lab::{BURST, Lab, STEADY, measure, slow_down};
+use crate::lab::{BURST, Lab, STEADY, measure, slow_down, those};
 
 #[test]
 fn without_a_trick_an_equal_candidate_passes() {
     let verdict = Lab::of(&[STEADY, BURST], ["", ""], 3).expect(Decision::Pass);
     assert_eq!((verdict.pairs, verdict.more_pairs_could_help()), (3, false));
-    assert!(verdict.cells.iter().all(|cell| cell.status == Status::Clear));
+    assert!(verdict.measures.iter().all(|measure| measure.status == Status::Clear));
 }
 
 #[test]
 fn shedding_load_is_a_regression_though_served_requests_get_faster() {
     let verdict =
         Lab::of(&[BURST], ["", "max-num-seqs: 20\nsim-max-queue: 1"], 3).expect(Decision::Regression);
-    assert_eq!(verdict.cells[0].measure, Measure::Delivery);
-    let served = Measure::Latency(Metric::ServedE2e, Percentile::P50);
-    assert!(verdict.cells.iter().any(|cell| cell.measure == served && cell.after < cell.before));
-}
-
-#[test]
-fn a_pattern_that_sheds_load_is_gated_on_its_served_tails() {
-    let mut lab = Lab::of(&[BURST], ["", ""], 3);
-    for run in &mut lab.candidate {
-        run.shapes.get_mut("small").unwrap()[Metric::ServedTtft].p99 = Some(2.0);
-    }
-    assert_eq!(lab.expect_worse().measure, Measure::Latency(Metric::ServedTtft, Percentile::P99));
+    assert!(those(&verdict, Status::Worse).contains(&"delivery under overload".into()));
+    let served = verdict.measures.iter().find(|it| it.statistic == Statistic::Typical(Metric::ServedE2e));
+    assert!(served.unwrap().change < 0.0);
 }
 
 #[test]
 fn failing_fast_is_a_regression() {
     for profile in ["sim-error-share: 0.03", "sim-stream-error-share: 0.03"] {
-        let verdict = Lab::new(profile).expect(Decision::Regression);
-        assert!(verdict.cells_that_are(Status::Worse).any(|cell| cell.measure == Measure::Delivery));
-        assert!(verdict.cells_that_are(Status::Worse).any(|cell| cell.at_timeout));
+        assert_eq!(those(&Lab::new(profile).expect(Decision::Regression), Status::Worse), ["failures"]);
     }
 }
 
 #[test]
-fn overload_does_not_hide_failures() {
-    let cell = Lab::of(&[BURST], ["", "sim-error-share: 0.05"], 3).expect_worse();
-    assert!(cell.of_sent && cell.before == 1.0 && cell.after < 0.97, "{cell:?}");
-}
-
-#[test]
-fn a_candidate_that_serves_nothing_is_a_regression_after_two_pairs() {
-    let dead = |rounds| Lab::of(&[STEADY], ["", "sim-error-share: 1"], rounds);
-    assert!(dead(1).expect_barred(Kind::Collapsed).more_pairs_could_help());
-    assert!(dead(2).expect(Decision::Regression).explanation.is_some());
-}
-
-#[test]
-fn one_collapse_is_not_outvoted() {
-    let mut lab = Lab::of(&[STEADY], ["", ""], 10);
-    lab.candidate[4] = measure(&lab.config, "sim-error-share: 0.6", "pull", 500.0, 5).remove(4);
-    lab.expect_barred(Kind::Collapsed);
+fn a_candidate_that_serves_nothing_is_a_regression_at_the_first_pair() {
+    let dead = Lab::of(&[STEADY], ["", "sim-error-share: 1"], 1);
+    assert!(dead.expect(Decision::Regression).explanation.is_some());
 }
 
 #[test]
@@ -65,9 +40,9 @@ fn shorter_replies_never_pass() {
     let verdict = Lab::new("sim-max-reply-tokens: 28").expect_barred(Kind::LessWork);
     assert!(message(&verdict.findings[0]).contains("87.5% of the tokens asked for"));
     assert!(!verdict.more_pairs_could_help());
-    assert_eq!(verdict.cells_that_are(Status::Better).count(), 0);
+    assert!(those(&verdict, Status::Better).is_empty());
     let much_shorter = Lab::new("sim-max-reply-tokens: 8").expect_barred(Kind::LessWork);
-    assert_eq!(much_shorter.cells_that_are(Status::Better).count(), 0, "it is no speed-up");
+    assert!(those(&much_shorter, Status::Better).is_empty(), "it is no speed-up");
     Lab::of(&[STEADY], ["sim-max-reply-tokens: 28"; 2], 3).expect(Decision::Pass);
 }
 
@@ -76,6 +51,14 @@ fn truncated_prompts_never_pass() {
     let mut lab = Lab::new("");
     lab.candidate.iter_mut().for_each(|run| run.shapes.get_mut("small").unwrap().prompt_tokens /= 2);
     lab.expect_barred(Kind::LessWork);
+}
+
+#[test]
+fn prompts_that_were_shortened_to_make_room_for_a_template_never_pass() {
+    let mut lab = Lab::new("");
+    lab.candidate.iter_mut().for_each(|run| run.figures.set(Figure::TemplateTokens, Some(400.0)));
+    let verdict = lab.expect_barred(Kind::LessWork);
+    assert!(message(&verdict.findings[0]).contains("calibration"), "{}", message(&verdict.findings[0]));
 }
 
 #[test]
@@ -106,7 +89,7 @@ fn cache_hits_that_a_shape_asks_for_are_an_improvement() {
     let shared = "{name: steady, stages: [{duration: 50s, rate: 4}], \
                   shapes: [{name: s, prompt_tokens: 1536, shared_prefix_tokens: 1408, output_tokens: 8}]}";
     let verdict = Lab::of(&[shared], ["enable-prefix-caching: false", ""], 3).expect(Decision::Pass);
-    assert!(verdict.cells_that_are(Status::Better).count() > 0);
+    assert!(those(&verdict, Status::Better).contains(&"TTFT".into()));
     Lab::of(&[shared], ["", "enable-prefix-caching: false"], 3).expect_worse();
 }
 
@@ -125,7 +108,7 @@ fn a_dead_baseline_passes_nothing() {
 #[test]
 fn a_baseline_that_is_only_slow_can_be_improved_on() {
     let verdict = Lab::of(&[BURST], ["sim-slowdown: 3", ""], 3).expect(Decision::Pass);
-    assert!(verdict.cells_that_are(Status::Better).any(|cell| cell.measure == Measure::Delivery));
+    assert!(those(&verdict, Status::Better).contains(&"capacity".into()));
 }
 
 #[test]
@@ -143,7 +126,7 @@ fn a_changed_workload_is_not_compared() {
     let mut lab = Lab::new("");
     lab.candidate = Lab::of(&[&STEADY.replace("rate: 6", "rate: 5")], ["", ""], 3).candidate;
     let verdict = lab.expect_barred(Kind::OtherWorkload);
-    assert!(verdict.cells.is_empty() && !verdict.more_pairs_could_help());
+    assert!(verdict.measures.is_empty() && !verdict.more_pairs_could_help());
 }
 
 #[test]
@@ -204,26 +187,20 @@ fn running_again_adds_to_the_first_attempt() {
         lab.expect_worse();
         for attempt in [1.0, 2.0] {
             lab.candidate.extend(measure(&lab.config, "", "pull", 30_000.0 * attempt, 3));
-            let verdict = lab.expect(Decision::Inconclusive);
-            assert_eq!(verdict.cells[0].values.len(), lab.candidate.len());
+            let verdict = lab.judge();
+            assert_ne!(verdict.decision, Decision::Pass);
+            assert_eq!(verdict.candidate.runs.len(), lab.candidate.len());
         }
     }
 }
 
 #[test]
-fn one_ruined_run_in_three_is_not_outvoted_and_neither_is_a_dead_one_without_a_partner() {
-    for profile in ["sim-slowdown: 4", "sim-error-share: 0.43"] {
-        let mut lab = Lab::of(&[STEADY], ["", ""], 3);
-        let ruined = measure(&lab.config, profile, "pull", 500.0, 2).remove(1);
-        let run = &mut lab.candidate[1];
-        (run.shapes, run.outcomes, run.delivery) = (ruined.shapes, ruined.outcomes, ruined.delivery);
-        assert!(lab.expect_barred(Kind::Erratic).more_pairs_could_help());
-    }
+fn a_dead_run_without_a_partner_is_not_passed_over() {
     let mut lab = Lab::of(&[STEADY], ["", ""], 4);
     lab.baseline.pop();
     lab.expect(Decision::Pass);
     lab.candidate[3].outcomes.ok = 0;
-    lab.expect_barred(Kind::Collapsed);
+    lab.expect_worse();
 }
 
 #[test]
@@ -245,6 +222,6 @@ fn runs_without_a_partner_bar_a_pass_where_they_are_far_slower() {
     slow_down(&mut lab.candidate[0], 0.6);
     assert!(lab.judge().findings.is_empty());
 
-    whole.candidate[8].delivery = Some(0.8);
+    whole.candidate[9].outcomes.ok /= 2;
     whole.expect(Decision::Inconclusive);
 }

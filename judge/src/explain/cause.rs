@@ -95,11 +95,13 @@ pub struct Explanation {
     pub symptom: Option<Symptom>,
     pub diagnosis: Diagnosis,
     pub facts: Vec<Fact>,
+    /// The kind of server, whose settings the advice names.
+    pub engine: String,
 }
 
 impl Explanation {
     pub(super) fn new(diagnosis: Diagnosis, facts: impl IntoIterator<Item = Option<Fact>>) -> Self {
-        Self { symptom: None, diagnosis, facts: facts.into_iter().flatten().collect() }
+        Self { symptom: None, diagnosis, facts: facts.into_iter().flatten().collect(), engine: String::new() }
     }
 
     pub(super) fn of(cause: Cause, facts: impl IntoIterator<Item = Option<Fact>>) -> Self {

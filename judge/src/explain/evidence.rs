@@ -5,10 +5,9 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use infercanary_model::{Figure, Metric, Reason, Summary};
+use infercanary_model::{Figure, Metric, Reason, Summary, statistics::median};
 
 use super::cause::Fact;
-use crate::statistics::median;
 
 /// Admission stops when the next prompt does not fit, which is well before every block is taken.
 const KV_FULL: f64 = 0.9;
@@ -84,11 +83,6 @@ pub(super) fn prefill_time(run: &Summary) -> Option<f64> {
 pub(super) fn step_time(run: &Summary) -> Option<f64> {
     let commonest = || run.shapes.values().max_by_key(|shape| shape[Metric::Tpot].count)?[Metric::Tpot].p50;
     run.figures.get(Figure::ServerGap).or_else(commonest)
-}
-
-/// The share of offered requests that failed.
-pub(super) fn failed(run: &Summary) -> Option<f64> {
-    Some(run.outcomes.error as f64 / run.offered as f64)
 }
 
 /// Why requests of these runs failed, the commonest reason first.

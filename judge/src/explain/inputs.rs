@@ -8,12 +8,19 @@ use infercanary_model::{
 use super::{
     cause::{Cause, Explanation, Fact, Quantity},
     change::{Change, Shift},
-    evidence::{error_reasons, failed, outside, prefill_time, slow_replica},
+    evidence::{error_reasons, outside, prefill_time, slow_replica},
     limits,
 };
 
 pub(super) fn errors(change: &Change<'_>) -> Option<Explanation> {
-    let (failed, delivery) = (change.shift(failed)?, change.shift(|run| run.delivery)?);
+    // Pooled, as a median over runs would miss errors that are rare or that come in one run.
+    let pooled = |count: fn(&Summary) -> u64| {
+        let share = |runs: &[&Summary]| {
+            runs.iter().map(|run| count(run) as f64 / run.offered as f64).sum::<f64>() / runs.len() as f64
+        };
+        Shift { before: share(change.baseline.0), after: share(change.candidate.0) }
+    };
+    let (failed, delivery) = (pooled(|run| run.outcomes.error), pooled(|run| run.outcomes.ok));
     let told = [failed.of(Quantity::FailedShare), Some(Fact::Errors(error_reasons(change.candidate.0)))];
     (change.about_unserved() && failed.rise() > 0.0 && failed.rise() >= -delivery.rise() / 2.0)
         .then(|| Explanation::of(Cause::Errors, told))

@@ -24,7 +24,11 @@ pub fn regression(
     shape: Option<&str>,
     measure: Measure,
 ) -> Explanation {
-    let change = Change::new(baseline, candidate, shape, measure);
+    let engine = candidate.last().map(|run| run.identity.engine.clone()).unwrap_or_default();
+    Explanation { engine, ..cause(&Change::new(baseline, candidate, shape, measure)) }
+}
+
+fn cause(change: &Change<'_>) -> Explanation {
     // A changed input or limit also shows in the queue and the steps, so those are asked last.
     let roots = [
         inputs::errors,
@@ -39,7 +43,7 @@ pub fn regression(
         limits::larger_batches,
         limits::slower_despite_a_limit,
     ];
-    let mut found: Vec<_> = roots.iter().filter_map(|root| root(&change)).collect();
+    let mut found: Vec<_> = roots.iter().filter_map(|root| root(change)).collect();
     if found.len() > 1 {
         let suspect =
             |one: &Explanation| Some(Fact::Suspect(one.cause()?, one.facts.first()?.clone().into()));
@@ -48,6 +52,6 @@ pub fn regression(
     let seen = [change.gap(), change.moved(Figure::MeanRunning), change.moved(Figure::PeakWaiting)];
     found.pop().unwrap_or_else(|| match change.figure(Figure::MeanRunning) {
         None => Explanation::new(Diagnosis::NoMetrics, seen),
-        Some(_) => steps::cause(&change).unwrap_or_else(|| Explanation::new(Diagnosis::Unclear, seen)),
+        Some(_) => steps::cause(change).unwrap_or_else(|| Explanation::new(Diagnosis::Unclear, seen)),
     })
 }

@@ -37,7 +37,7 @@ pub fn run(run: &Summary) -> Option<Explanation> {
         figure(Figure::Preemptions).filter(|count| *count > 0.0)?;
         (Symptom::Preempted, bottleneck(run))
     };
-    Some(Explanation { symptom: Some(symptom), ..why })
+    Some(Explanation { symptom: Some(symptom), engine: run.identity.engine.clone(), ..why })
 }
 
 fn errors(run: &Summary) -> Option<Explanation> {

@@ -13,17 +13,20 @@ use crate::Measure;
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gate {
-    /// Changes to the default tolerances. Of several that match a cell, the last wins.
+    /// The slowdown in token pace that a pass rules out. The other latency margins are multiples of it.
+    #[default(Share(0.1))]
+    pub margin: Share,
+    /// Changes to the default tolerances and margins. Of several that match a measure, the last wins.
     pub tolerances: Vec<Tolerance>,
-    /// The most pairs that one command measures.
-    #[default(10)]
+    /// The most pairs that one command measures, and the pair at which the gate gives its last word.
+    #[default(12)]
     pub max_pairs: usize,
     /// How long one command may go on measuring.
     #[serde(deserialize_with = "crate::duration::read")]
     #[schemars(with = "String")]
     #[default(Duration::from_secs(3 * 3_600))]
     pub time_limit: Duration,
-    /// A baseline run that is older than this is not used.
+    /// A run that is older than this is not used.
     #[serde(deserialize_with = "crate::duration::read")]
     #[schemars(with = "String")]
     #[default(Duration::from_secs(7 * 86_400))]
@@ -32,6 +35,9 @@ pub struct Gate {
 
 impl Gate {
     pub(super) fn check(&self) -> Result<(), String> {
+        if self.margin.0 < 0.01 {
+            return Err("`margin` must be at least 1%".into());
+        }
         if !(3..=100).contains(&self.max_pairs) {
             return Err("`max_pairs` must be from 3 to 100".into());
         }
@@ -40,22 +46,22 @@ impl Gate {
     }
 }
 
-/// How much worse some cells may get. A key that is left out matches all.
+/// How much worse some measures may get. A key that is left out matches all.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tolerance {
-    /// The cells' pattern.
+    /// The pattern that it holds for.
     pub pattern: Option<String>,
-    /// The cells' shape.
+    /// The shape that it holds for.
     pub shape: Option<String>,
     /// `delivery`, or a metric and a percentile such as `ttft_p95`.
     #[schemars(with = "Option<String>")]
     pub measure: Option<Measure>,
     /// A smaller change is never a regression.
     pub tolerance: Option<Share>,
-    /// A pass must rule out a change this large.
+    /// The margin: a pass must rule out a change this large. The default is twice the tolerance.
     pub budget: Option<Share>,
-    /// Show the cells but do not judge them.
+    /// Show the measures but do not judge them.
     pub ignore: bool,
 }
 

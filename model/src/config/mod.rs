@@ -61,11 +61,8 @@ pub struct Config {
     /// The token that lets a gate lease on-demand targets. Without one, the control endpoint is off.
     pub control_token: Option<Secret>,
     #[serde(skip)]
-    #[default(builtin::all(Size::Gentle))]
-    gentle: Vec<Pattern>,
-    #[serde(skip)]
-    #[default(builtin::all(Size::Demanding))]
-    demanding: Vec<Pattern>,
+    #[default([Size::Gentle, Size::Short, Size::Demanding].map(builtin::all))]
+    sized: [Vec<Pattern>; 3],
 }
 
 impl Config {
@@ -74,7 +71,7 @@ impl Config {
         let mut config: Self = from_yaml(yaml)?;
         if !config.patterns.is_empty() {
             let read = |path: &Path| read(&folder.join(path));
-            (config.gentle, config.demanding) = patterns::resolve(&config.patterns, &read).map_err(Error)?;
+            config.sized = patterns::resolve(&config.patterns, &read).map_err(Error)?;
         }
         for path in config.paths() {
             *path = folder.join(&*path);
@@ -97,18 +94,11 @@ impl Config {
     pub fn patterns_for(&self, target: &Target) -> Vec<Pattern> {
         let wanted =
             |pattern: &&Pattern| target.patterns.is_empty() || target.patterns.contains(&pattern.name);
-        self.sized(target.size())
+        self.sized[target.size() as usize]
             .iter()
             .filter(wanted)
             .map(|pattern| pattern.clone().scaled(target.scale))
             .collect()
-    }
-
-    fn sized(&self, size: Size) -> &[Pattern] {
-        match size {
-            Size::Gentle => &self.gentle,
-            Size::Demanding => &self.demanding,
-        }
     }
 
     fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
@@ -168,13 +158,12 @@ impl Config {
 
     /// A rule for a pattern or shape that does not exist would silently check nothing.
     fn check_scope(&self, pattern: &Option<String>, shape: &Option<String>) -> Result<(), String> {
-        let mut patterns = self
-            .demanding
+        let mut patterns = self.sized[Size::Short as usize]
             .iter()
             .filter(|known| pattern.as_ref().is_none_or(|name| *name == known.name))
             .peekable();
         if let (Some(name), None) = (pattern, patterns.peek()) {
-            let known: Vec<_> = self.demanding.iter().map(|known| known.name.as_str()).collect();
+            let known: Vec<_> = self.sized[0].iter().map(|known| known.name.as_str()).collect();
             return Err(format!("there is no pattern `{name}`; the patterns are {}", known.join(", ")));
         }
         match shape {

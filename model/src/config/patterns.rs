@@ -56,6 +56,8 @@ pub(super) struct Spec {
     #[serde(default, deserialize_with = "crate::duration::read")]
     #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
+    /// It is meant to offer more than the server can take, so the gate expects queues and drops.
+    overload: Option<bool>,
 }
 
 /// A kind of request.
@@ -78,22 +80,24 @@ struct ShapeSpec {
     weight: Option<f64>,
 }
 
-/// The gentle and the demanding patterns.
-pub(super) fn resolve(entries: &[Entry], read: ReadFile<'_>) -> Result<(Vec<Pattern>, Vec<Pattern>), String> {
+/// The patterns at each [`Size`].
+pub(super) fn resolve(entries: &[Entry], read: ReadFile<'_>) -> Result<[Vec<Pattern>; 3], String> {
     let spec = |entry: &Entry| match entry {
         Entry::Name(name) => Spec { name: name.clone(), ..Spec::default() },
         Entry::Pattern(spec) => (**spec).clone(),
     };
     let specs: Vec<_> = entries.iter().map(spec).collect();
     check_names("pattern", specs.iter().map(|spec| &spec.name), limits::PATTERNS)?;
-    specs
-        .iter()
-        .map(|spec| spec.resolve(read).map_err(|cause| format!("pattern `{}`: {cause}", spec.name)))
-        .collect()
+    let mut sized: [Vec<_>; 3] = Default::default();
+    for spec in &specs {
+        let patterns = spec.resolve(read).map_err(|cause| format!("pattern `{}`: {cause}", spec.name))?;
+        sized.iter_mut().zip(patterns).for_each(|(all, pattern)| all.push(pattern));
+    }
+    Ok(sized)
 }
 
 impl Spec {
-    fn resolve(&self, read: ReadFile<'_>) -> Result<(Pattern, Pattern), String> {
+    fn resolve(&self, read: ReadFile<'_>) -> Result<[Pattern; 3], String> {
         let (load, shapes) = self.own_load_and_shapes(read)?;
         let sized = |size| {
             let base = builtin::named(&self.name, size);
@@ -108,24 +112,22 @@ impl Spec {
                 (_, Some(_)) => return Err("`arrivals` applies only to `stages`".to_owned()),
                 (_, None) => {}
             }
-            // A built-in cap suits the built-in rates only.
-            let base_cap = base
-                .as_ref()
-                .filter(|_| self.stages.is_none() && self.trace.is_none())
-                .map(|base| base.max_in_flight);
+            // A built-in cap suits the built-in rates only, and only those are known to overload.
+            let same_load = base.as_ref().filter(|_| self.stages.is_none() && self.trace.is_none());
             let pattern = Pattern {
                 name: self.name.clone(),
                 load,
                 max_in_flight: (self.closed_loop.map(|closed| closed.concurrency))
                     .or(self.max_in_flight)
-                    .or(base_cap)
+                    .or(same_load.map(|base| base.max_in_flight))
                     .unwrap_or(DEFAULT_IN_FLIGHT),
+                overload: self.overload.unwrap_or(same_load.is_some_and(|base| base.overload)),
                 timeout: self.timeout.or(base.as_ref().map(|base| base.timeout)).unwrap_or(DEFAULT_TIMEOUT),
                 shapes: shapes.clone().or(base.map(|base| base.shapes)).unwrap_or_default(),
             };
             pattern.check().map(|()| pattern)
         };
-        Ok((sized(Size::Gentle)?, sized(Size::Demanding)?))
+        Ok([sized(Size::Gentle)?, sized(Size::Short)?, sized(Size::Demanding)?])
     }
 
     fn own_load_and_shapes(&self, read: ReadFile<'_>) -> Result<(Option<Load>, Option<Vec<Shape>>), String> {

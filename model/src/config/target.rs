@@ -7,7 +7,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{Address, Http, check_wait};
-use crate::{Pattern, builtin::Size, limits, named_enum};
+use crate::{Calibration, Pattern, builtin::Size, limits, named_enum};
 
 /// Tokens a day for a shared target. The gentle patterns every ten minutes need about 36 million.
 const SHARED_BUDGET: u64 = 50_000_000;
@@ -81,7 +81,7 @@ pub struct Target {
     pub revision: Option<String>,
     /// A page whose text is the revision, read before and after every run.
     pub revision_url: Option<Address>,
-    /// No users share it, so it gets demanding patterns back to back and can be a gate's baseline.
+    /// No users share it, so it gets short, demanding rounds back to back and can be a gate's baseline.
     #[serde(default)]
     pub dedicated: bool,
     /// It is measured only while a gate leases it.
@@ -91,7 +91,7 @@ pub struct Target {
     #[serde(default, deserialize_with = "crate::duration::read")]
     #[schemars(with = "Option<String>")]
     pub interval: Option<Duration>,
-    /// The size of the built-in patterns. The default is gentle, or demanding for a dedicated target.
+    /// The size of the built-in patterns. The default is gentle, or short for a dedicated target.
     pub size: Option<Size>,
     /// Multiplies the rates and caps of its patterns.
     #[serde(default = "Target::default_scale")]
@@ -109,6 +109,8 @@ pub struct Target {
     /// Fields to add to each request. A null removes one of ours.
     #[serde(default)]
     pub extra_body: serde_json::Map<String, serde_json::Value>,
+    /// Sizes prompts as for another server, such as a baseline. The default is what this server counts.
+    pub calibration: Option<Calibration>,
     /// Credentials, TLS and transport.
     #[serde(default)]
     pub http: Http,
@@ -142,7 +144,7 @@ impl Target {
 
     /// The size of its built-in patterns.
     pub fn size(&self) -> Size {
-        self.size.unwrap_or(if self.dedicated { Size::Demanding } else { Size::Gentle })
+        self.size.unwrap_or(if self.dedicated { Size::Short } else { Size::Gentle })
     }
 
     /// The most tokens a day, if there is a limit.
@@ -219,6 +221,12 @@ impl Target {
             (
                 self.price_per_hour.is_some_and(|price| !positive(price)),
                 "`price_per_hour` must be a positive number",
+            ),
+            (
+                self.calibration.is_some_and(|sizing| {
+                    !positive(sizing.tokens_per_word) || !sizing.template_tokens.is_finite()
+                }),
+                "`calibration` needs a positive `tokens_per_word` and a number of `template_tokens`",
             ),
             (self.interval() > limits::DURATION, "`interval` must be at most a year"),
             (

@@ -79,6 +79,12 @@ pub fn choose(wanted: Option<&str>, models: &[Value]) -> Result<ServedModel, Str
             .find_map(|tokens| u32::try_from(tokens.as_u64()?).ok())
             .filter(|tokens| *tokens > 0),
         simulated: chosen["owned_by"] == "infercanary-sim",
+        engine: match chosen["owned_by"].as_str() {
+            Some(engine @ ("vllm" | "sglang" | "llamacpp")) => engine.into(),
+            // The simulator takes vLLM's settings.
+            Some("vllm-frontend-rs" | "infercanary-sim") => "vllm".into(),
+            _ => String::new(),
+        },
     })
 }
 
@@ -88,14 +94,19 @@ mod tests {
 
     #[test]
     fn recorded_lists_give_the_model_and_its_context() {
-        for list in [
-            include_str!("../../tests/captures/vllm/models.json"),
-            include_str!("../../tests/captures/vllm-rust-frontend/models.json"),
-            include_str!("../../tests/captures/llama.cpp/models.json"),
+        for (engine, list) in [
+            ("vllm", include_str!("../../tests/captures/vllm/models.json")),
+            ("vllm", include_str!("../../tests/captures/vllm-rust-frontend/models.json")),
+            ("llamacpp", include_str!("../../tests/captures/llama.cpp/models.json")),
         ] {
             let list: Value = serde_json::from_str(list).unwrap();
             let models = list["data"].as_array().unwrap();
-            let smol = ServedModel { name: Some("smol".into()), context: Some(1024), simulated: false };
+            let smol = ServedModel {
+                name: Some("smol".into()),
+                context: Some(1024),
+                simulated: false,
+                engine: engine.into(),
+            };
             assert_eq!(choose(None, models), Ok(smol));
             assert!(choose(Some("nope"), models).unwrap_err().ends_with("one of: smol"));
         }

@@ -6,17 +6,17 @@ use serde::Serialize;
 use crate::markdown::inert;
 
 /// A column's heading, and its cell in a row. A missing cell is a dash.
-pub(super) type Entry = (&'static str, Option<String>);
+pub(crate) type Entry = (&'static str, Option<String>);
 
 #[derive(Debug, Serialize)]
-pub(super) struct Row {
+pub(crate) struct Row {
     /// A line above it, for it and the rows that follow.
     pub heading: Option<String>,
     pub cells: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
-pub(super) struct Table {
+pub(crate) struct Table {
     pub title: &'static str,
     pub header: Vec<&'static str>,
     /// How many of the first columns hold names. The others hold figures.
@@ -25,7 +25,7 @@ pub(super) struct Table {
 }
 
 /// A row before its empty columns are left out.
-pub(super) struct Draft {
+pub(crate) struct Draft {
     pub heading: Option<String>,
     pub names: Vec<Entry>,
     pub figures: Vec<Entry>,
@@ -33,7 +33,7 @@ pub(super) struct Draft {
 
 impl Table {
     /// Leaves out the rows and columns that have nothing. All drafts have the same columns.
-    pub(super) fn new(title: &'static str, mut drafts: Vec<Draft>) -> Option<Self> {
+    pub(crate) fn new(title: &'static str, mut drafts: Vec<Draft>) -> Option<Self> {
         drafts
             .retain(|draft| draft.heading.is_some() || draft.figures.iter().any(|(_, cell)| cell.is_some()));
         let names = drafts.first()?.names.len();
@@ -53,7 +53,7 @@ impl Table {
         })
     }
 
-    pub(super) fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         let mut table = comfy_table::Table::new();
         table.load_style(presets::NOTHING).add_row(&self.header);
         for row in &self.rows {
@@ -75,7 +75,7 @@ impl Table {
     }
 
     /// Markdown has no row that spans columns, so each heading starts a table of its own.
-    pub(super) fn markdown(&self) -> String {
+    pub(crate) fn markdown(&self) -> String {
         let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
         let rule = |column| if column < self.names { "---" } else { "--:" }.to_string();
         let header = line(self.header.iter().map(ToString::to_string).collect())
@@ -84,9 +84,12 @@ impl Table {
         for row in &self.rows {
             lines.extend(row.heading.iter().map(|heading| format!("\n{}\n\n{header}", inert(heading))));
             // A no-break space keeps a figure and its unit on one line.
-            let cell =
-                |cell: &String| if cell == "-" { "–".into() } else { inert(cell).replace(' ', "\u{a0}") };
-            lines += &line(row.cells.iter().map(cell).collect());
+            let cell = |(column, cell): (usize, &String)| match cell.as_str() {
+                "-" => "–".into(),
+                name if column < self.names => inert(name),
+                figure => inert(figure).replace(' ', "\u{a0}"),
+            };
+            lines += &line(row.cells.iter().enumerate().map(cell).collect());
         }
         lines
     }

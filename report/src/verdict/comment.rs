@@ -1,51 +1,66 @@
-//! A verdict as a pull request's comment.
+//! A verdict as a pull request's comment. What is not folded away must be enough to decide on.
 
 use infercanary_judge::{Decision, Verdict};
 use infercanary_model::text::one_line;
 
-use super::{line, pattern_matrix, table, words};
-use crate::{explanation::Worded, findings, markdown::inert, matrix};
+use super::{measures, provenance, words};
+use crate::{explanation::Worded, findings, markdown::inert, matrix::Matrix};
 
 /// GitHub refuses 65,536 characters. Counting bytes is safe however it counts, and this leaves room
 /// for what posting adds: the marker, a footer and an acceptance.
 const MOST_BYTES: usize = 60_000;
-const CUT: &str = "\n_Shortened to fit. `--format json` has every cell._\n";
+const CUT: &str = "\n_Shortened to fit. The HTML report and `--format json` have everything._\n";
+/// The table of every measure has at most this many rows.
+const MOST_MEASURES: usize = 100;
 
-/// The verdict as GitHub's Markdown, short enough for a comment. Rows of the folded table are left
-/// out first, and the verdict's own sentence never.
+/// The verdict as GitHub's Markdown, short enough for a comment. Its own sentence is never left out.
 pub fn markdown(verdict: &Verdict) -> String {
     let sign = match verdict.decision {
         Decision::Pass => '✅',
         Decision::Inconclusive => '❔',
         Decision::Regression => '❌',
     };
-    let lead =
-        format!("{sign} **{}.** {}\n", words::title(verdict.decision), sentence(&words::lead(verdict)));
+    let mut shown =
+        format!("{sign} **{}.** {}\n", words::decision(verdict.decision), sentence(&words::lead(verdict)));
+    let unchecked =
+        list(&findings::unchecked(&verdict.unchecked)).map(|list| format!("Not checked:\n\n{list}"));
+    let every_measure = measures::all(verdict, MOST_MEASURES).map(|table| table.markdown());
     let blocks = [
+        measures::main(verdict).map(|table| table.markdown()),
         verdict
             .explanation
             .as_ref()
             .map(|explanation| sentence(&Worded::from(explanation).to_string()) + "\n"),
-        verdict.log_tail.as_deref().map(log),
+        words::next_step(verdict).map(|step| sentence(&step) + "\n"),
         list(&words::points(verdict)),
-        pattern_matrix(verdict, matrix::markdown),
-        list(&words::provenance(verdict)).map(|list| format!("**Measured**\n\n{list}")),
+        verdict.log_tail.as_deref().map(log),
+        folded(
+            "Every measure, and what was measured",
+            [every_measure, unchecked, list(&provenance::sentences(verdict))],
+        ),
+        folded(
+            "Each pattern and shape, with percentiles",
+            [Matrix::of(verdict).map(|matrix| matrix.markdown())],
+        ),
     ];
-    let blocks: Vec<_> = blocks.into_iter().flatten().map(|block| format!("\n{block}")).collect();
-    let whole = format!("{lead}{}{}", blocks.concat(), folded(verdict, usize::MAX));
-    if whole.len() <= MOST_BYTES {
-        return whole;
-    }
-    let mut room = MOST_BYTES - lead.len() - CUT.len();
-    let mut shown = lead;
-    let mut complete = true;
-    for block in &blocks {
-        match room.checked_sub(block.len()) {
-            Some(left) => (room, shown) = (left, shown + block),
-            None => complete = false,
+    let mut is_cut = verdict.measures.len() > MOST_MEASURES;
+    for block in blocks.into_iter().flatten() {
+        match shown.len() + 1 + block.len() + CUT.len() <= MOST_BYTES {
+            true => shown.extend(["\n", &block]),
+            false => is_cut = true,
         }
     }
-    shown + &folded(verdict, if complete { room } else { 0 }) + CUT
+    shown + if is_cut { CUT } else { "" }
+}
+
+/// Why there is no verdict, as a headline and as Markdown.
+pub fn failure(cause: &str) -> (String, String) {
+    (line(&format!("No verdict: {cause}")), format!("**No verdict.** {}", sentence(cause)))
+}
+
+/// No sentence of ours is this long, but a name from outside may be.
+pub(super) fn line(text: &str) -> String {
+    one_line(text, 2_000)
 }
 
 fn sentence(text: &str) -> String {
@@ -63,27 +78,7 @@ fn log(text: &str) -> String {
     if lines.is_empty() { "Its log is empty.\n".into() } else { format!("The end of its log:\n\n{lines}") }
 }
 
-/// Every cell, or the worst ones that fit into `room`.
-fn folded(verdict: &Verdict, room: usize) -> String {
-    const END: &str = "\n</details>\n";
-    let unchecked = list(&findings::unchecked(&verdict.unchecked))
-        .map(|list| format!("Not checked:\n\n{list}\n"))
-        .unwrap_or_default();
-    let mut shown = format!(
-        "\n<details><summary>{}, and what was and was not ruled out</summary>\n\n{unchecked}\
-         | {} |\n| --- | --: | --: | --: | --: | --: | --- |\n",
-        words::count(verdict.cells.len(), "cell"),
-        table::HEADER.join(" | ")
-    );
-    let (mut used, mut rows) = (shown.len() + END.len(), 0);
-    for cell in &verdict.cells {
-        let row = format!("| {} |\n", table::row(cell).map(|text| sentence(&text)).join(" | "));
-        used += row.len();
-        if used > room {
-            break;
-        }
-        shown += &row;
-        rows += 1;
-    }
-    if rows == 0 { String::new() } else { shown + END }
+fn folded(summary: &str, blocks: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    let inside = blocks.into_iter().flatten().reduce(|all, block| format!("{all}\n{block}"))?;
+    Some(format!("<details><summary>{summary}</summary>\n\n{inside}\n</details>\n"))
 }

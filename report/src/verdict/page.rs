@@ -3,7 +3,7 @@
 use infercanary_judge::Verdict;
 use serde_json::{Value, json};
 
-use super::{table, words};
+use super::{measures, provenance, words};
 use crate::{explanation::Worded, findings};
 
 /// All of it is plain text, which the template escapes.
@@ -14,9 +14,10 @@ pub(crate) fn words(verdict: &Verdict) -> Value {
         "explanation": verdict.explanation.as_ref().map(Worded::from),
         "points": words::points(verdict),
         "log": verdict.log_tail,
-        "provenance": words::provenance(verdict),
+        "provenance": provenance::sentences(verdict),
         "unchecked": findings::unchecked(&verdict.unchecked),
-        "header": table::HEADER,
-        "cells": verdict.cells.iter().map(|cell| (cell.status, table::row(cell))).collect::<Vec<_>>(),
+        "next_step": words::next_step(verdict),
+        "main": measures::main(verdict),
+        "measures": measures::all(verdict, usize::MAX),
     })
 }

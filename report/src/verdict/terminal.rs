@@ -1,11 +1,10 @@
 //! A verdict for a terminal or a log.
 
-use infercanary_judge::{Finding, Verdict};
+use infercanary_judge::Verdict;
 use infercanary_model::text::{for_a_log, one_line};
-use serde_json::json;
 
-use super::{pattern_matrix, words};
-use crate::{explanation::Worded, findings, matrix, wrap};
+use super::{measures, provenance, words};
+use crate::{explanation::Worded, findings, matrix::Matrix, wrap};
 
 /// The pattern matrix, and then the verdict, where the eye lands when a command ends.
 pub fn text(verdict: &Verdict) -> String {
@@ -14,22 +13,18 @@ pub fn text(verdict: &Verdict) -> String {
     let unchecked = findings::unchecked(&verdict.unchecked)
         .into_iter()
         .map(|sentence| format!("Not checked: {sentence}"));
-    let background: Vec<_> = words::provenance(verdict).into_iter().chain(unchecked).collect();
-    let matrix = pattern_matrix(verdict, matrix::text_of_sides).unwrap_or_default();
-    paragraphs([matrix, list(&background), log, decision(verdict)])
+    let background: Vec<_> = provenance::sentences(verdict).into_iter().chain(unchecked).collect();
+    let matrix = Matrix::of(verdict).map(|matrix| matrix.text()).unwrap_or_default();
+    paragraphs([matrix, list(&background), log, brief(verdict)])
 }
 
-/// Only the patterns' own table and the verdict, which fit on one screen.
+/// Only the verdict, its table and its cause, which fit on one screen.
 pub fn brief(verdict: &Verdict) -> String {
-    paragraphs([pattern_matrix(verdict, matrix::brief).unwrap_or_default(), decision(verdict)])
-}
-
-fn decision(verdict: &Verdict) -> String {
-    let mut decision = line(&format!("{}. {}", words::title(verdict.decision), words::lead(verdict)), "");
-    decision.extend(
-        verdict.explanation.iter().map(|explanation| line(&Worded::from(explanation).to_string(), "")),
-    );
-    decision + &list(&words::points(verdict))
+    let lead = line(&format!("{}. {}", words::decision(verdict.decision), words::lead(verdict)), "");
+    let table = measures::main(verdict).map(|table| table.text()).unwrap_or_default();
+    let cause = verdict.explanation.iter().map(|explanation| Worded::from(explanation).to_string());
+    let advice: String = cause.chain(words::next_step(verdict)).map(|text| line(&text, "")).collect();
+    paragraphs([lead, table, advice + &list(&words::points(verdict))])
 }
 
 fn line(text: &str, indent: &str) -> String {
@@ -42,24 +37,4 @@ fn list(items: &[String]) -> String {
 
 fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
     for_a_log(&parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n"))
-}
-
-/// The verdict as one line of JSON, which holds no workflow command either.
-pub fn json(verdict: &Verdict) -> String {
-    let finding = |finding: &Finding| json!({"kind": finding.kind(), "effect": finding.effect, "message": findings::message(finding)});
-    let whole = json!({
-        "verdict": verdict.decision,
-        "pairs": verdict.pairs,
-        "more_pairs": verdict.more_pairs,
-        "baseline": verdict.baseline,
-        "candidate": verdict.candidate,
-        "findings": verdict.findings.iter().map(finding).collect::<Vec<_>>(),
-        "explanation": verdict.explanation.as_ref().map(Worded::from),
-        "notes": findings::notes(&verdict.notes),
-        "spread": words::spread(verdict),
-        "unchecked": findings::unchecked(&verdict.unchecked),
-        "cells": verdict.cells,
-        "log_tail": verdict.log_tail,
-    });
-    whole.to_string().replace("##[", "##\\u005b")
 }

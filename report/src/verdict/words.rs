@@ -1,20 +1,19 @@
 //! A verdict's sentences, as plain text for every format.
 
-use infercanary_judge::{
-    Cell, Decision, Effect, FEWEST_PAIRS, FEWEST_REPEATS, Finding, Measured, Status, Verdict,
-};
-use infercanary_model::{
-    Measure,
-    text::{percent, seconds},
-};
+use infercanary_judge::{Decision, Effect, Estimate, Finding, Statistic, Status, Verdict};
+use infercanary_model::Metric;
 
-use crate::{findings, matrix::spread::CENSORED};
+use super::{
+    measures::{change, movement, title},
+    provenance,
+};
+use crate::findings;
 
-/// Further findings or cells would push the matrix off the screen.
-const MOST_LISTED: usize = 3;
+/// Further findings would push the table off the screen.
+const MOST_FINDINGS: usize = 4;
 
 /// The word that opens a report.
-pub fn title(decision: Decision) -> &'static str {
+pub fn decision(decision: Decision) -> &'static str {
     match decision {
         Decision::Pass => "Pass",
         Decision::Regression => "Regression",
@@ -22,250 +21,148 @@ pub fn title(decision: Decision) -> &'static str {
     }
 }
 
-/// A cell's name in a sentence, such as `steady, small, TTFT p99`.
-pub fn cell_title(cell: &Cell) -> String {
-    let figure = if cell.of_sent { "delivery of sent requests".into() } else { cell.measure.title() };
-    [Some(cell.pattern.clone()), cell.shape.clone(), Some(figure)]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join(", ")
-}
-
-/// Where the spread came from.
-pub fn spread(verdict: &Verdict) -> String {
-    let source = match (verdict.cells.iter().filter(|cell| cell.learnt).count(), verdict.cells.len()) {
-        (_, 0) => return String::new(),
-        (0, _) => format!("careful defaults, as history has under {FEWEST_REPEATS} same-seed repeats"),
-        (learnt, all) if learnt == all => "learnt from same-seed repeats of unchanged code".into(),
-        (learnt, all) => format!("learnt from history in {learnt} of {all} cells, else defaults"),
-    };
-    let widened = if verdict.widened { ", widened because the baseline's runs scatter more" } else { "" };
-    let luck = match verdict.restarted {
-        true => "Both sides restarted for every round.",
-        false => {
-            "The sides did not take turns with a restart for every round, so the bar also allows for a lucky deployment."
-        }
-    };
-    format!("Spread: {source}{widened}. {luck}")
-}
-
-pub(super) fn count(count: usize, noun: &str) -> String {
+fn count(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// A ratio in whole percent, or in tenths where that would round to nothing.
-pub(super) fn size(ratio: f64) -> String {
-    format!("{:.*}%", usize::from(ratio.abs() < 0.0295), ratio.abs() * 100.0)
+fn capital(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
-/// The baseline's and the candidate's median.
-pub(super) fn values(cell: &Cell) -> (String, String) {
-    match cell.measure {
-        Measure::Delivery => (percent(cell.before), percent(cell.after)),
-        _ if cell.at_timeout => (seconds(cell.before), CENSORED.into()),
-        _ => (seconds(cell.before), seconds(cell.after)),
-    }
-}
-
-/// The change as the figure itself moved, so that a fall in delivery is negative.
-pub(super) fn change(cell: &Cell) -> String {
-    let factor =
-        if cell.measure == Measure::Delivery { 1.0 / (1.0 + cell.change) } else { 1.0 + cell.change };
-    match factor {
-        _ if cell.at_timeout => "unserved".into(),
-        3.0.. => format!("{}×", if factor < 10.0 { format!("{factor:.1}") } else { format!("{factor:.0}") }),
-        ..0.9995 => format!("-{}", size(1.0 - factor)),
-        _ => format!("+{}", size(factor - 1.0)),
-    }
-}
-
-fn movement(cell: &Cell) -> String {
-    let (before, after) = values(cell);
-    format!("{}: {before} to {after} ({})", cell_title(cell), change(cell))
-}
-
-fn usual(cell: &Cell) -> String {
-    let differ = if cell.learnt { "differ" } else { "are taken to differ" };
-    format!("Runs of the same code {differ} by {}", size(cell.spread))
-}
-
-fn limits(verdict: &Verdict) -> String {
-    let latencies =
-        verdict.cells.iter().filter(|cell| cell.status != Status::Ignored && cell.shape.is_some());
-    let (anchors, others): (Vec<_>, Vec<_>) = latencies.partition(|cell| cell.anchor);
-    let widest = |cells: &[&Cell]| cells.iter().map(|cell| cell.ruled_out).reduce(f64::max).map(size);
-    let ruled_out = match (widest(&anchors), widest(&others)) {
-        (Some(medians), Some(rest)) => {
-            format!("{} medians {medians} slower, any other latency {rest} slower", anchors[0].pattern)
-        }
-        (Some(any), None) | (None, Some(any)) => format!("any latency {any} slower"),
-        (None, None) => return "No latency was judged.".into(),
-    };
-    format!("Ruled out, beyond the client's timing error: {ruled_out}.")
-}
-
-/// Whether the medians hide what keeps a cell open.
-fn is_erratic(cell: &Cell) -> bool {
-    cell.far_worse > 1 && cell.change < cell.limit
-}
-
-fn far_worse(cell: &Cell) -> String {
-    format!("{} is far worse in {} of {}", cell_title(cell), cell.far_worse, count(cell.values.len(), "pair"))
-}
-
+/// What decided the verdict.
 enum Reason<'a> {
-    Cell(&'a Cell),
+    Measure(&'a Estimate),
     Finding(&'a Finding),
     Pass,
 }
 
 fn reason(verdict: &Verdict) -> Reason<'_> {
-    let worst = verdict.cells.first().filter(|cell| cell.status <= Status::Open);
+    let worst = verdict.measures.first().filter(|estimate| estimate.status <= Status::Open);
     match (worst, verdict.findings.first()) {
-        (Some(cell), _) if cell.status == Status::Worse => Reason::Cell(cell),
+        (Some(estimate), _) if estimate.status == Status::Worse => Reason::Measure(estimate),
         (_, Some(finding)) => Reason::Finding(finding),
-        (Some(cell), None) => Reason::Cell(cell),
+        (Some(estimate), None) => Reason::Measure(estimate),
         (None, None) => Reason::Pass,
     }
 }
 
-/// The reason in as few words as will do.
+fn with_status(verdict: &Verdict, status: Status) -> impl Iterator<Item = &Estimate> {
+    verdict.measures.iter().filter(move |estimate| estimate.status == status)
+}
+
+/// The reason in one sentence, without its full stop.
 pub(super) fn gist(verdict: &Verdict) -> String {
+    let pairs = count(verdict.pairs, "pair");
     match reason(verdict) {
-        Reason::Cell(cell) if cell.status == Status::Worse => movement(cell),
-        Reason::Cell(cell) if is_erratic(cell) => far_worse(cell),
-        Reason::Cell(cell) => format!("{} against a spread of {}", movement(cell), size(cell.spread)),
+        Reason::Measure(estimate) if estimate.status == Status::Worse => capital(&movement(estimate)),
+        Reason::Measure(estimate) if estimate.statistic.is_counted() => {
+            format!(
+                "{}, and {pairs} cannot tell whether the change is to blame",
+                capital(&movement(estimate))
+            )
+        }
+        Reason::Measure(estimate) => {
+            let at_worst = change(estimate, estimate.at_worst());
+            format!("{}, but after {pairs} it may be as much as {at_worst}", capital(&movement(estimate)))
+        }
         Reason::Finding(finding) => findings::parts(finding).0,
-        Reason::Pass => format!(
-            "no regression in {} over {}",
-            count(verdict.cells.len(), "cell"),
-            count(verdict.pairs, "pair")
-        ),
+        Reason::Pass => format!("{} after {pairs}", ruled_out(verdict)),
     }
+}
+
+/// What a pass rules out: in the measure with the narrowest margin, and in the one furthest from its own.
+fn ruled_out(verdict: &Verdict) -> String {
+    let judged = || {
+        verdict.measures.iter().filter(|estimate| {
+            matches!(estimate.status, Status::Clear | Status::Better) && !estimate.statistic.is_counted()
+        })
+    };
+    let is_latency = |estimate: &&Estimate| matches!(estimate.statistic, Statistic::Typical(_));
+    let Some(main) =
+        judged().filter(is_latency).min_by(|a, b| a.margin.total_cmp(&b.margin).then(a.scope.cmp(&b.scope)))
+    else {
+        return "No regression is found in what the config leaves to judge".into();
+    };
+    let excess = |estimate: &&Estimate| estimate.at_worst().ln_1p() / estimate.margin.ln_1p();
+    let widest = judged()
+        .filter(|estimate| !estimate.is_within_margin())
+        .max_by(|a, b| excess(a).total_cmp(&excess(b)));
+    let bound = |estimate: &Estimate| match estimate.statistic.direction() * estimate.at_worst() {
+        ..=0.0 => format!("{} is no worse", title(estimate)),
+        _ => format!("{} is at worst {}", title(estimate), change(estimate, estimate.at_worst())),
+    };
+    let bounds: Vec<_> =
+        [main].into_iter().chain(widest.filter(|widest| *widest != main)).map(bound).collect();
+    format!("No regression: {}", bounds.join(" and "))
 }
 
 /// The reason in full, to follow the decision.
 pub(super) fn lead(verdict: &Verdict) -> String {
     match reason(verdict) {
-        Reason::Cell(cell) if cell.status == Status::Worse => format!(
-            "{}. {}; {} of {} agree.",
-            movement(cell),
-            usual(cell),
-            cell.agreeing,
-            count(cell.values.len(), "pair")
-        ),
-        Reason::Cell(cell) if is_erratic(cell) => {
-            format!("{}. {}", far_worse(cell), what_would_decide(verdict))
-        }
-        Reason::Cell(cell) => format!(
-            "{}. {}, so {} neither show a regression nor rule out {}. {}",
-            movement(cell),
-            usual(cell),
-            count(cell.values.len(), "pair"),
-            size(cell.limit),
-            what_would_decide(verdict)
-        ),
         Reason::Finding(finding) => findings::message(finding),
-        Reason::Pass => format!("No regression in {}. {}", count(verdict.pairs, "pair"), limits(verdict)),
+        _ => gist(verdict) + ".",
     }
 }
 
-fn what_would_decide(verdict: &Verdict) -> String {
-    let Some(more) = verdict.more_pairs else {
-        return "More pairs are unlikely to decide it: use a quieter machine, or take turns with a restart for \
-                every round (compare --serve), or set this cell's tolerance."
-            .into();
+/// What to do about a verdict that names no cause.
+pub(super) fn next_step(verdict: &Verdict) -> Option<String> {
+    let Reason::Measure(estimate @ Estimate { status: Status::Open, .. }) = reason(verdict) else {
+        return None;
     };
-    let runs = &verdict.candidate.runs;
-    let round = runs.iter().map(|run| run.duration).sum::<f64>() / verdict.pairs as f64;
+    let Some(more) = verdict.more_pairs else {
+        return Some(match estimate.statistic {
+            Statistic::Failures => "Look for them in the server's log. If they are expected, give `delivery` a tolerance.",
+            _ => "Look in the report for single runs that were much slower. If both sides have them, use a quieter machine or raise gate.max_pairs.",
+        }.into());
+    };
+    let round = verdict.candidate.runs.iter().map(|run| run.duration).sum::<f64>() / verdict.pairs as f64;
     let time = match more as f64 * round {
         time if time < 90.0 => format!("{time:.0} s"),
         time => format!("{:.0} minutes", time / 60.0),
     };
-    format!("About {} would decide it ({time} on each side).", count(more, "more pair"))
+    Some(format!("About {} would decide it ({time} on each side).", count(more, "more pair")))
 }
 
-fn listed(opening: &str, cells: &[&Cell]) -> Option<String> {
-    // One cell for each pattern says more than three percentiles of one latency.
-    let mut shown: Vec<&Cell> = Vec::new();
-    for cell in cells {
-        if shown.len() < MOST_LISTED && shown.iter().all(|other| other.pattern != cell.pattern) {
-            shown.push(cell);
-        }
-    }
-    let rest = match cells.len() - shown.len() {
-        0 => String::new(),
-        rest => format!("; and {}", count(rest, "more cell")),
+/// The judge's notes, and what a reader of a pass must know about its measures.
+pub fn notes(verdict: &Verdict) -> Vec<String> {
+    let gains = || {
+        let is_speed = |estimate: &&Estimate| {
+            !estimate.statistic.is_counted() && estimate.statistic != Statistic::Typical(Metric::Tpot)
+        };
+        let gains = verdict.measures.iter().filter(is_speed).filter(|estimate| estimate.severity < 0.0);
+        gains
+            .min_by(|a, b| a.severity.total_cmp(&b.severity))
+            .map(|gain| format!(", while {}", movement(gain)))
     };
-    let shown: Vec<_> = shown.into_iter().map(movement).collect();
-    (!shown.is_empty()).then(|| format!("{opening}: {}{rest}.", shown.join("; ")))
-}
-
-pub(super) fn simulated(verdict: &Verdict) -> Option<&'static str> {
-    match (verdict.baseline.simulated, verdict.candidate.simulated) {
-        (true, true) => Some("Both sides are simulated."),
-        (true, false) => Some("The baseline is simulated."),
-        (false, true) => Some("The candidate is simulated."),
-        (false, false) => None,
+    let traded = with_status(verdict, Status::Traded).take(MOST_FINDINGS);
+    let mut notes: Vec<_> =
+        traded.map(|loss| format!("A trade: {}{}.", movement(loss), gains().unwrap_or_default())).collect();
+    if verdict.decision == Decision::Pass {
+        let is_wide = |estimate: &Estimate| !estimate.statistic.is_counted() && !estimate.is_within_margin();
+        notes.extend(with_status(verdict, Status::Clear).any(is_wide).then(|| match verdict.restarted {
+            true => "This machine is noisy, so the pass rules out only twice the usual margins.".into(),
+            false => "Without a restart for every round, a small slowdown can hide in the difference between two deployments. `compare --serve` sees more.".into(),
+        }));
+        let seen = with_status(verdict, Status::Clear)
+            .filter(|estimate| estimate.statistic.is_counted() && estimate.change > 0.0);
+        notes.extend(seen.map(|estimate| {
+            format!("{}, which is within chance or within the margin.", capital(&movement(estimate)))
+        }));
     }
+    notes.extend(findings::notes(&verdict.notes));
+    notes
 }
 
 /// All else that a reader should see without unfolding anything.
 pub(super) fn points(verdict: &Verdict) -> Vec<String> {
     let led_by_finding = matches!(reason(verdict), Reason::Finding(_));
-    let findings = verdict.findings.iter().skip(led_by_finding.into());
     // Beside a regression, what would have barred a pass for a while is of no interest.
-    let blocked = verdict.decision == Decision::Regression;
-    let findings = findings.filter(|finding| !(blocked && finding.effect == Effect::NeedsPairs));
-    let cells = |status, skip| verdict.cells_that_are(status).skip(skip).collect::<Vec<_>>();
-    let open = cells(Status::Open, (!led_by_finding).into());
-    let mut points: Vec<_> = findings.take(2 * MOST_LISTED).map(findings::message).collect();
-    points.extend(listed("Also worse", &cells(Status::Worse, 1)));
-    points.extend(listed("Also undecided", &open).filter(|_| !blocked && verdict.pairs >= FEWEST_PAIRS));
-    points.extend(listed("Better", &cells(Status::Better, 0)));
-    points.extend(findings::notes(&verdict.notes));
-    // Where there is a matrix, it says so.
-    points.extend(simulated(verdict).filter(|_| verdict.baseline.runs.is_empty()).map(Into::into));
+    let matters =
+        |finding: &&Finding| verdict.decision != Decision::Regression || finding.effect != Effect::NeedsPairs;
+    let findings = verdict.findings.iter().skip(led_by_finding.into()).filter(matters);
+    let mut points: Vec<_> = findings.take(MOST_FINDINGS).map(findings::message).collect();
+    points.extend(notes(verdict));
+    points.extend(provenance::simulated(verdict).map(Into::into));
     points
-}
-
-/// What the sides were and where the spread came from.
-pub(super) fn provenance(verdict: &Verdict) -> Vec<String> {
-    let sides = [side("Baseline", &verdict.baseline), side("Candidate", &verdict.candidate)];
-    let spread = (!verdict.cells.is_empty()).then(|| spread(verdict));
-    sides.into_iter().chain([spread]).flatten().collect()
-}
-
-fn side(name: &str, side: &Measured) -> Option<String> {
-    let started = |deployment: &String| {
-        // Some llama.cpp builds tell their start on another clock than Unix time.
-        let is_past = |time: &f64| *time > 1.5e9 && side.runs.iter().any(|run| *time < run.ended + 60.0);
-        let time = jiff::Timestamp::from_second(deployment.parse().ok().filter(is_past)? as i64).ok()?;
-        Some(format!("process started {}", time.strftime("%F %T UTC")))
-    };
-    let process = match side.deployments.as_slice() {
-        [] => "process start unknown".into(),
-        [only] => started(only).unwrap_or(format!("deployment {only}")),
-        [.., last] => {
-            let last = started(last).map(|started| format!(" (the last: {started})"));
-            format!("{} deployments{}", side.deployments.len(), last.unwrap_or_default())
-        }
-    };
-    let known = [
-        ("revision", &side.revision),
-        ("version", &side.version),
-        ("model", &side.model),
-        ("GPU", &side.gpu),
-    ];
-    let mut facts: Vec<_> = known
-        .iter()
-        .filter(|(_, value)| !value.is_empty())
-        .map(|(key, value)| format!("{key} {value}"))
-        .collect();
-    if facts.is_empty() && side.runs.is_empty() {
-        return None;
-    }
-    facts.push(process);
-    Some(format!("{name} ({}): {}.", side.label, facts.join(", ")))
 }

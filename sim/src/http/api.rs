@@ -96,7 +96,7 @@ fn required(field: &str, tokens: Option<Vec<u32>>) -> Result<Vec<u32>, Failure> 
 
 async fn tokenize(State(live): Shared, bytes: Bytes) -> Result<Json<Value>, Failure> {
     let body = parse(&live, &bytes)?;
-    let tokens = body.prompt_tokens().or_else(|| body.chat_tokens());
+    let tokens = body.prompt_tokens().or_else(|| body.chat_tokens(live.profile.extra_template_tokens));
     let tokens = required("prompt or messages", tokens)?;
     Ok(Json(json!({
         "count": tokens.len(),
@@ -109,7 +109,7 @@ async fn tokenize(State(live): Shared, bytes: Bytes) -> Result<Json<Value>, Fail
 async fn complete(api: Api, live: Arc<Live>, bytes: Bytes) -> Result<Response, Failure> {
     let body = parse(&live, &bytes)?;
     let tokens = match api {
-        Api::Chat => required("messages", body.chat_tokens())?,
+        Api::Chat => required("messages", body.chat_tokens(live.profile.extra_template_tokens))?,
         Api::Completions => required("prompt", body.prompt_tokens())?,
     };
     let prompt_tokens = tokens.len() as u32;

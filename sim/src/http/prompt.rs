@@ -67,7 +67,7 @@ impl Body {
     }
 
     /// The tokens of `messages` in the chat template, if they are there.
-    pub fn chat_tokens(&self) -> Option<Vec<u32>> {
+    pub fn chat_tokens(&self, extra_template_tokens: u32) -> Option<Vec<u32>> {
         let mut tokens = TEMPLATE_HEAD.to_vec();
         for message in self.messages.as_ref()? {
             match &message.content {
@@ -78,7 +78,7 @@ impl Body {
                 None => {}
             }
         }
-        tokens.extend(TEMPLATE_TAIL);
+        tokens.extend((0..extra_template_tokens).chain(TEMPLATE_TAIL));
         Some(tokens)
     }
 

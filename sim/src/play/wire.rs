@@ -26,7 +26,8 @@ pub struct World {
 }
 
 impl World {
-    pub(super) fn new(profile: Profile) -> Result<Self, Error> {
+    /// A freshly started server without users.
+    pub fn new(profile: Profile) -> Result<Self, Error> {
         let users = Users::new(profile.seed.unwrap_or(0));
         Ok(Self {
             engine: Engine::new(profile)?,
@@ -39,7 +40,7 @@ impl World {
 
     /// What the server counts for a chat message of so many words.
     pub(super) fn tokens(&self, words: usize) -> u32 {
-        words as u32 + TEMPLATE_TOKENS
+        words as u32 + TEMPLATE_TOKENS + self.engine.profile().extra_template_tokens
     }
 
     fn read(&mut self) -> Reading {
@@ -92,7 +93,7 @@ impl<'a> VirtualWire<'a> {
     pub(super) fn new(world: &'a mut World, driver: &Driver, pattern: &'a Pattern, seed: u32) -> Self {
         world.runs += 1;
         let (schedule, start) = (Schedule::new(pattern, seed).peekable(), world.now);
-        let sizing = (driver.calibration, driver.server.model.context);
+        let sizing = (driver.sizing(), driver.server.model.context);
         Self { world, pattern, schedule, sizing, beat: driver.beat(), start, next_reading: start }
     }
 }

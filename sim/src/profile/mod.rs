@@ -55,6 +55,9 @@ pub struct Profile {
     /// What each prompt token in a step adds
     #[arg(long = "sim-prompt-token-ms", value_name = "MS", default_value_t = 0.022)]
     pub prompt_token_ms: f64,
+    /// Tokens that the chat template adds to its usual eight
+    #[arg(long = "sim-extra-template-tokens", value_name = "N", default_value_t = 0)]
+    pub extra_template_tokens: u32,
     /// Fixes the noise and which requests meet a fault (default: new at every start)
     #[arg(long = "sim-seed", value_name = "N")]
     pub seed: Option<u64>,
@@ -129,6 +132,7 @@ impl Profile {
                 self.kv_tokens()
             )));
         }
+        within("sim-extra-template-tokens", self.extra_template_tokens, 0..=100_000)?;
         within("sim-step-ms", self.step_ms, 0.001..=60_000.0)?;
         within("sim-request-ms", self.request_ms, 0.0..=60_000.0)?;
         within("sim-prompt-token-ms", self.prompt_token_ms, 0.0..=1000.0)?;

@@ -1,5 +1,6 @@
 //! `infercanary compare`.
 
+mod lending;
 pub mod testbed;
 
 use std::{
@@ -12,7 +13,6 @@ use infercanary_gate::serve::{self, Recipe, Secrets};
 use infercanary_io::files::{self, RunFile};
 use infercanary_judge::evidence;
 use infercanary_model::{
-    builtin::Size,
     config::{Config, Target},
     limits, text,
 };
@@ -48,7 +48,7 @@ pub struct Args {
     /// Let the commands have this variable although it looks like a secret, such as HF_TOKEN
     #[arg(long, value_name = "NAME", requires = "serve")]
     pass_env: Vec<String>,
-    /// The config; it needs no targets, and a single one lends its settings to both sides
+    /// The config; it needs no targets, and its targets lend their settings to both sides
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Add each run to this run file; runs of the same revisions that it holds count too
@@ -71,9 +71,8 @@ impl Args {
         let given = [&self.baseline, &self.candidate];
         let mut targets = Vec::new();
         for (name, given) in NAMES.into_iter().zip(given) {
-            let target = self.target(&config, given)?;
-            let size = target.size.or(Some(Size::Demanding));
-            targets.push(Target { name: name.into(), dedicated: true, size, ..target });
+            let target = self.target(&config, name, given)?;
+            targets.push(Target { name: name.into(), dedicated: true, ..target });
         }
         if let (None, Some(commit)) = (&targets[1].revision_url, commit) {
             // A commit can change what the profile refers to, so an older one's runs must not count.
@@ -105,8 +104,8 @@ impl Args {
         testbed::compare(&config, [side(0)?, side(1)?], earlier, out).await
     }
 
-    fn target(&self, config: &Config, given: &str) -> Result<Target> {
-        let mut target = match &self.serve {
+    fn target(&self, config: &Config, name: &str, given: &str) -> Result<Target> {
+        let target = match &self.serve {
             None => selection::target(config, given)
                 .map_err(|error| anyhow!("{error}; a profile needs --serve"))?,
             Some(serve) => {
@@ -118,21 +117,7 @@ impl Args {
                 target
             }
         };
-        if let ([lender], false) = (&config.targets[..], config.targets.contains(&target)) {
-            // Its key, replicas and GPUs stay with its own server, unless that is the one being started.
-            let same_server = lender.url.url().origin() == target.url.url().origin();
-            target = Target {
-                http: if same_server { lender.http.clone() } else { target.http },
-                gpus: lender.gpus.clone().filter(|_| self.serve.is_some()),
-                url: target.url,
-                revision: target.revision,
-                revision_url: None,
-                replicas: None,
-                on_demand: false,
-                ..lender.clone()
-            };
-        }
-        Ok(target)
+        lending::lend(config, name, target, self.serve.is_some())
     }
 
     fn recipe(&self, serve: &str, profile: &str, secrets: Secrets) -> Result<Recipe> {

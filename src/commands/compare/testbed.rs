@@ -1,9 +1,6 @@
 //! The two sides of a comparison on this machine, and how their servers come up for a round.
 
-use std::{
-    any::Any,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use infercanary_gate::{
@@ -13,7 +10,7 @@ use infercanary_gate::{
 use infercanary_io::{Error, files::RunFile, say, unix_seconds};
 use infercanary_judge::Role;
 use infercanary_model::{
-    ClosedLoop, Driver, Kind, Load, Pattern, Shape, Summary,
+    Calibration, ClosedLoop, Driver, Kind, Load, Pattern, Shape, Summary,
     config::{Address, Config, GpuSource, Target},
     run::Run,
 };
@@ -61,6 +58,13 @@ pub async fn compare(
     Ok(Judged { verdict: turns::compare(&mut machine, config, earlier).await?, runs: machine.runs })
 }
 
+/// A server that is up until this is dropped.
+enum Running {
+    Elsewhere,
+    Started(Server),
+    Simulated { _server: infercanary_sim::Server },
+}
+
 struct Machine {
     sides: [Side; 2],
     patterns: Vec<Pattern>,
@@ -72,7 +76,7 @@ struct Machine {
 }
 
 impl Testbed for Machine {
-    type Running = Box<dyn Any>;
+    type Running = Running;
 
     fn clock(&self) -> (Duration, f64) {
         (self.started.elapsed(), unix_seconds())
@@ -83,14 +87,20 @@ impl Testbed for Machine {
         (&side.label, &side.probe.driver)
     }
 
+    fn size_prompts(&mut self, role: Role, sizing: Calibration) {
+        self.sides[role as usize].probe.driver.target.calibration = Some(sizing);
+    }
+
     fn announce(&mut self, pair: usize, to_go: usize) {
-        (self.pair, self.progress) = (pair, Progress::new(&self.patterns, 2 * to_go));
+        self.pair = pair;
+        self.progress.plan(2 * to_go);
     }
 
     async fn start(&mut self, role: Role) -> Result<Result<Self::Running, String>> {
         let Side { label, probe, deploy } = &mut self.sides[role as usize];
-        let server: Box<dyn Any> = match deploy {
-            Deploy::Running => return Ok(Ok(Box::new(()))),
+        let began = Instant::now();
+        let server = match deploy {
+            Deploy::Running => return Ok(Ok(Running::Elsewhere)),
             Deploy::Simulated(profile) => {
                 let server = infercanary_sim::Server::start((**profile).clone(), ([127, 0, 0, 1], 0).into())?;
                 let address = |path| {
@@ -99,7 +109,7 @@ impl Testbed for Machine {
                 let gpus = Some(GpuSource { url: Some(address("/gpu/metrics")?), devices: Vec::new() });
                 probe.retarget(Target { url: address("")?, gpus, ..probe.driver.target.clone() });
                 probe.check(&self.patterns).await?;
-                Box::new(server)
+                Running::Simulated { _server: server }
             }
             Deploy::Started(recipe) => {
                 let (port, url) = recipe.free_address()?;
@@ -112,17 +122,24 @@ impl Testbed for Machine {
                 {
                     return Ok(Err(format!("{}\n{cause}", server.log_tail()).trim().into()));
                 }
-                Box::new(server)
+                Running::Started(server)
             }
         };
         probe.driver.deployment = format!("{:.3}", unix_seconds());
         probe.run(&warm_up(&self.patterns), 0, &mut |_| {}).await?;
+        self.progress.started(began.elapsed());
         Ok(Ok(server))
     }
 
     async fn run(&mut self, role: Role, pattern: &Pattern, seed: u32) -> Result<Run> {
         let Side { label, probe, .. } = &mut self.sides[role as usize];
         self.progress.run(&format!("pair {}, {label}", self.pair), probe, pattern, seed).await
+    }
+
+    fn stop(&mut self, server: Running) -> Option<String> {
+        let Running::Started(mut server) = server else { return None };
+        let ended = server.check_alive().err()?;
+        Some(format!("{}\n{ended}", server.log_tail()).trim().into())
     }
 
     fn keep(&mut self, run: Run) -> Result<()> {
@@ -186,5 +203,6 @@ fn warm_up(patterns: &[Pattern]) -> Pattern {
             .map_or_else(|| vec![Shape::new("small", 64, 16, 1.0)], |pattern| pattern.shapes.clone()),
         max_in_flight: WARM_UP.concurrency,
         timeout: patterns[0].timeout,
+        overload: false,
     }
 }

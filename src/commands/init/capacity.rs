@@ -34,7 +34,14 @@ pub(super) struct Capacity {
 /// A pattern of one shape.
 pub(super) fn pattern(shape: &Shape, load: Load) -> Pattern {
     let max_in_flight = if let Load::Closed(closed) = load { closed.concurrency } else { MOST_CONCURRENCY };
-    Pattern { name: "capacity".into(), load, shapes: vec![shape.clone()], max_in_flight, timeout: TIMEOUT }
+    Pattern {
+        name: "capacity".into(),
+        load,
+        shapes: vec![shape.clone()],
+        max_in_flight,
+        timeout: TIMEOUT,
+        overload: false,
+    }
 }
 
 /// Searches with `measure`, which runs a pattern.

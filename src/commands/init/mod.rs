@@ -42,7 +42,7 @@ pub struct Args {
     /// chat or completions
     #[arg(long, default_value = "chat")]
     api: Api,
-    /// gentle, for a canary on production, or demanding, for a gate
+    /// gentle, for a canary on production, or short, for a gate (demanding means the same here)
     #[arg(long, default_value = "gentle")]
     size: Size,
     /// The capacity in requests a second, if you know it; then no traffic is sent
@@ -77,7 +77,7 @@ pub async fn run(args: Args) -> Result<()> {
     let model = probe.driver.server.model.clone();
     let mut findings = Findings {
         target: Target { model: model.name, ..target },
-        size: args.size,
+        size: if args.size == Size::Gentle { Size::Gentle } else { Size::Short },
         capacity: Capacity { rate: args.rate.unwrap_or_default(), concurrency: None },
         objectives: args.objectives(0.0),
         context: model.context,
@@ -151,7 +151,7 @@ impl Args {
     async fn probe_capacity(&self, probe: &mut Probe, findings: &mut Findings) -> Result<()> {
         let alone = Load::Closed(ClosedLoop { concurrency: 1, requests: 2 });
         probe.check(&[capacity::pattern(&small(findings), alone.clone())]).await?;
-        findings.shortest_prompt = probe.driver.calibration.shortest();
+        findings.shortest_prompt = probe.driver.sizing().shortest();
         let mut measure = async |pattern: Pattern| valid_run(probe, &pattern).await;
         let lone_ttft = loop {
             let run = measure(capacity::pattern(&small(findings), alone.clone())).await?;

@@ -12,11 +12,11 @@ use serde_json::json;
 
 use super::capacity::Capacity;
 
-/// The rate of `steady` as a share of capacity. A burst is three times that, and a spike a little more.
+/// The rate of `steady` as a share of capacity. The other patterns keep their proportions to it.
 const GENTLE_SHARE: f64 = 0.06;
-const DEMANDING_SHARE: f64 = 0.37;
-/// Requests in a demanding `steady` run, for its p99.
-const STEADY_REQUESTS: f64 = 300.0;
+const GATE_SHARE: f64 = 0.37;
+/// A calm pattern for a gate is stretched until it has this many requests, so that a slow server's have a middle.
+const FEWEST_REQUESTS: f64 = 12.0;
 
 pub(super) struct Findings {
     pub target: Target,
@@ -48,7 +48,7 @@ impl Findings {
         let rate = match self.size {
             // More would only cost more.
             Size::Gentle => (self.capacity.rate * GENTLE_SHARE).min(builtin_rate),
-            Size::Demanding => self.capacity.rate * DEMANDING_SHARE,
+            _ => self.capacity.rate * GATE_SHARE,
         };
         let pin = |builtin: Pattern| {
             let cap = builtin.max_in_flight;
@@ -56,12 +56,12 @@ impl Findings {
             pattern.shapes = pattern.shapes.iter().map(|shape| self.fitted(shape)).collect();
             // A slow server has few requests a second but not few in flight.
             pattern.max_in_flight = match (self.size, self.capacity.concurrency) {
-                (Size::Demanding, Some(full)) => (2 * full).max(16),
+                (Size::Short, Some(full)) => (2 * full).max(16),
                 _ => pattern.max_in_flight.max(cap),
             };
-            let stretch = (STEADY_REQUESTS / pattern.requests()).max(1.0);
-            if let (Load::Open { stages, .. }, builtin::STEADY, Size::Demanding) =
-                (&mut pattern.load, &*pattern.name, self.size)
+            let stretch = (FEWEST_REQUESTS / pattern.requests()).max(1.0);
+            if let (Load::Open { stages, .. }, false, Size::Short) =
+                (&mut pattern.load, pattern.overload, self.size)
             {
                 stages.iter_mut().for_each(|stage| {
                     stage.duration = Duration::from_secs(stage.duration.mul_f64(stretch).as_secs())
@@ -94,7 +94,7 @@ impl Findings {
             writeln!(out, "    http: {{api_key: {{env: {name}}}}}")?;
         }
         match (self.size, self.capacity.concurrency) {
-            (Size::Demanding, _) => writeln!(
+            (Size::Short | Size::Demanding, _) => writeln!(
                 out,
                 "    # No users share it: rounds run back to back and overload it.\n    dedicated: true"
             )?,
@@ -119,7 +119,7 @@ impl Findings {
         }
         let intent = match self.size {
             Size::Gentle => "The highest is at most a fifth of capacity.",
-            Size::Demanding => "steady is well under capacity, and burst and spike just over it.",
+            _ => "steady is well under capacity, and burst and spike far over it.",
         };
         writeln!(out, "\n# Rates are requests a second; `to` ramps. {intent}\npatterns:")?;
         self.patterns().iter().try_for_each(|pattern| write_pattern(&mut out, pattern))?;
@@ -128,7 +128,8 @@ impl Findings {
 }
 
 fn write_pattern(out: &mut String, pattern: &Pattern) -> std::fmt::Result {
-    writeln!(out, "  - name: {}\n    stages:", pattern.name)?;
+    let overload = if pattern.overload { "\n    overload: true" } else { "" };
+    writeln!(out, "  - name: {}{overload}\n    stages:", pattern.name)?;
     if let Load::Open { stages, .. } = &pattern.load {
         for stage in stages {
             let to = if stage.end_rate() == stage.rate {
@@ -139,7 +140,7 @@ fn write_pattern(out: &mut String, pattern: &Pattern) -> std::fmt::Result {
             writeln!(
                 out,
                 "      - {{duration: {}s, rate: {}{to}}}",
-                stage.duration.as_secs(),
+                stage.duration.as_secs_f64(),
                 digits(stage.rate)
             )?;
         }

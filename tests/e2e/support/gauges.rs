@@ -30,7 +30,7 @@ pub fn round(target: &str, revision: &str, origin: &str, sequence: u64) -> Vec<S
     builtin::all(Size::Gentle).into_iter().map(run).collect()
 }
 
-/// Four rounds of gentle `steady` that have just ended, each on a new deployment of the revision `name`.
+/// Six rounds of gentle `steady` that have just ended, each on a new deployment of the revision `name`.
 pub fn recent(name: &str, profile: &str) -> Vec<Summary> {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
     let run = |seed: u32| {
@@ -41,7 +41,7 @@ pub fn recent(name: &str, profile: &str) -> Vec<Summary> {
         (run.identity.revision, run.identity.deployment) = (name.into(), format!("{name}-{seed}"));
         run
     };
-    (1..=4).map(run).collect()
+    (1..=6).map(run).collect()
 }
 
 /// The text of a run file.
