@@ -9,7 +9,7 @@ use infercanary_judge::{
     evidence::{revision_of, without_earlier_profiles},
     judge,
 };
-use infercanary_model::{Summary, config::Config, run::Run};
+use infercanary_model::{Calibration, Summary, config::Config, run::Run};
 use infercanary_report::findings::message;
 
 use crate::prometheus::Store;
@@ -84,6 +84,12 @@ impl<'a> Source<'a> {
             None => files::runs(path)?,
         };
         Ok(Self { label, revision, runs, detailed, missing: None, store })
+    }
+
+    /// How the server of its revision counts a prompt.
+    pub fn calibration(&self) -> Option<Calibration> {
+        let is_own = |run: &&Summary| self.revision.as_ref().is_none_or(|own| *own == run.identity.revision);
+        self.runs.iter().rev().filter(is_own).find_map(Summary::calibration)
     }
 
     async fn read(&mut self, window: Duration) -> Result<()> {

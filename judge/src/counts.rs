@@ -18,8 +18,10 @@ use crate::{
 const STALL_FACTOR: f64 = 1.5;
 /// It must also be this many seconds longer, which is more than a hiccup of the client.
 const STALL_SECONDS: f64 = 0.1;
-/// An excess of stalls that is less likely than this is not put down to freezes of the machine.
-const FREEZE_LEVEL: f64 = 0.1;
+/// An excess that is less likely than this is not put down to chance, though it is not proven either.
+const CHANCE_LEVEL: f64 = 0.1;
+/// Tokens may come in bundles where replies take at most this share of the other side's time.
+const SOONER: f64 = 0.95;
 
 impl Count {
     fn share(self) -> f64 {
@@ -44,15 +46,33 @@ impl Count {
     }
 }
 
-/// Judges a measure, unless a side has nothing to count.
+/// Judges a measure over all its patterns. Where one pattern alone gives a worse result, that one stands, so
+/// that a gain in one does not cancel a loss in another.
 pub(crate) fn estimate(measure: &Declared<'_>, look: Look) -> Option<Estimate> {
+    let patterns: Vec<_> = measure.cells.chunk_by(|a, b| a.paired.pattern == b.paired.pattern).collect();
+    let alone = |cells: &&[Cell<'_>]| {
+        let part = Declared { cells: cells.to_vec(), partial: true, ..measure.clone() };
+        let estimate = pooled(&part, Look { among: patterns.len(), ..look })?;
+        // Where both sides fail now and then, some pattern always has a few more.
+        let [before, after] = estimate.counts?;
+        (measure.statistic != Statistic::Failures
+            || chance(before, after) < CHANCE_LEVEL / patterns.len() as f64)
+            .then_some(estimate)
+    };
+    let parts = patterns.iter().filter(|_| patterns.len() > 1).filter_map(alone);
+    let parts = parts.filter(|part| part.status <= Status::Open);
+    pooled(measure, look).into_iter().chain(parts).min_by_key(|estimate| estimate.status)
+}
+
+/// None where a side has nothing to count.
+fn pooled(measure: &Declared<'_>, look: Look) -> Option<Estimate> {
     let Declared { statistic, allowance, ref cells, .. } = *measure;
     let of_cells = |cells: &[Cell<'_>]| match statistic {
         Statistic::Stalls(metric) => stalls(metric, cells),
-        Statistic::Goodput => (not_good(cells), None),
-        _ => (failures(cells), None),
+        Statistic::Goodput => (not_good(cells), [None; 2]),
+        _ => (failures(cells), [None; 2]),
     };
-    let ([before, after], longest_stall) = of_cells(cells);
+    let ([before, after], longest) = of_cells(cells);
     (before.of > 0 && after.of > 0).then_some(())?;
     // Newcombe's interval for a difference of shares.
     let (change, (before_low, before_high), (after_low, after_high)) =
@@ -65,15 +85,20 @@ pub(crate) fn estimate(measure: &Declared<'_>, look: Look) -> Option<Estimate> {
         tolerance: allowance.tolerance,
         margin: allowance.margin,
         irreducible: 0.0,
+        firm: allowance.firm,
     };
     // Ruling out a rare event would take hours. So a count is also clear where the baseline's explains it, or
     // at the last pair chance does. A machine may freeze on either side, but it fails no requests.
+    let [usual, worst] = longest.map(|stall| stall.map_or(0.0, |stall| stall.seconds));
+    let by_baseline = change <= 0.0 && worst <= STALL_FACTOR * usual;
     let (by_chance, by_interval) = match statistic {
-        Statistic::Stalls(_) => (chance(before, after) >= FREEZE_LEVEL, Look { last: false, ..look }),
+        Statistic::Stalls(_) => {
+            (chance(before, after) >= CHANCE_LEVEL / look.among as f64, Look { last: false, ..look })
+        }
         _ => (before.events > 0 && !interval.significant, look),
     };
     let status = match interval.status(by_interval) {
-        Status::Open if change <= 0.0 || (look.last && by_chance) => Status::Clear,
+        Status::Open if by_baseline || (look.last && by_chance) => Status::Clear,
         status => status,
     };
     let shown =
@@ -86,7 +111,7 @@ pub(crate) fn estimate(measure: &Declared<'_>, look: Look) -> Option<Estimate> {
         before: shown(before),
         after: shown(after),
         counts: Some([before, after]),
-        longest_stall,
+        longest_stall: longest[1].map(|stall| stall.tails),
         worst_cell: (0..cells.len()).rev().filter(|_| status <= Status::Open).max_by_key(excess).unwrap_or(0),
         ..Estimate::new(measure, status, interval, |worsening| statistic.direction() * worsening)
     })
@@ -124,23 +149,26 @@ fn not_good(cells: &[Cell<'_>]) -> [Count; 2] {
     [Count::sum(pairs().map(|pair| pair.0)), Count::sum(pairs().map(|pair| pair.1))]
 }
 
-/// The rounds in which each side stalled, and both sides' tails in the candidate's longest stall. A round
-/// counts once, for the side with the longer stall, so that one freeze of the machine is one event.
-fn stalls(metric: Metric, cells: &[Cell<'_>]) -> ([Count; 2], Option<[f64; 2]>) {
-    let mut rounds = BTreeMap::<_, Option<Stall>>::new();
+/// The rounds in which each side stalled, and each side's longest stall. A round counts once, so that one freeze
+/// of the machine is one event.
+fn stalls(metric: Metric, cells: &[Cell<'_>]) -> ([Count; 2], [Option<Stall>; 2]) {
+    let mut rounds = BTreeMap::<_, Vec<Stall>>::new();
     for cell in cells {
         for pair in &cell.paired.pairs {
-            let longest = rounds.entry(pair.round).or_default();
-            let found = [Percentile::P95, Percentile::P99]
-                .into_iter()
-                .filter_map(|at| Stall::of(metric, at, pair, cell.shape));
-            *longest = found.chain(*longest).max_by(|a, b| a.seconds.total_cmp(&b.seconds));
+            let found = [Percentile::P95, Percentile::P99].map(|at| Stall::of(metric, at, pair, cell.shape));
+            rounds.entry(pair.round).or_default().extend(found.into_iter().flatten());
         }
     }
-    let on = |candidate| rounds.values().flatten().filter(move |stall| stall.on_candidate == candidate);
-    let counts = [false, true]
-        .map(|candidate| Count { events: on(candidate).count() as u64, of: rounds.len() as u64 });
-    (counts, on(true).max_by(|a, b| a.seconds.total_cmp(&b.seconds)).map(|stall| stall.tails))
+    let count = |candidate| {
+        let stalled =
+            rounds.values().filter(|round| round.iter().any(|stall| stall.on_candidate == candidate));
+        Count { events: stalled.count() as u64, of: rounds.len() as u64 }
+    };
+    let longest = |candidate| {
+        let own = rounds.values().flatten().filter(|stall| stall.on_candidate == candidate);
+        own.max_by(|a, b| a.seconds.total_cmp(&b.seconds)).copied()
+    };
+    ([false, true].map(count), [false, true].map(longest))
 }
 
 #[derive(Clone, Copy)]
@@ -152,13 +180,20 @@ struct Stall {
 
 impl Stall {
     fn of(metric: Metric, percentile: Percentile, pair: &Pair<'_>, shape: Option<&str>) -> Option<Self> {
-        let values = |percentile| {
-            Statistic::Quantile(metric, percentile).values([pair.baseline, pair.candidate], shape)
-        };
-        let (medians, tails) = (values(Percentile::P50)?, values(percentile)?);
+        let values =
+            |metric, at| Statistic::Quantile(metric, at).values([pair.baseline, pair.candidate], shape);
+        let tails = values(metric, percentile)?;
         let (longer, other) = if tails[1] > tails[0] { (1, 0) } else { (0, 1) };
-        // A side that is slower throughout has a longer tail for that reason alone.
-        let expected = tails[other] * (medians[longer] / medians[other]).max(1.0);
+        let ratio = |metric| values(metric, Percentile::P50).map_or(1.0, |both| both[longer] / both[other]);
+        // A side that is slower throughout has a longer tail for that reason alone, and other measures judge that.
+        let slower = match metric {
+            Metric::LongestGap if ratio(Metric::ServedE2e) <= SOONER => {
+                ratio(Metric::Tpot).max(ratio(Metric::Gap))
+            }
+            Metric::LongestGap => ratio(Metric::Tpot),
+            _ => ratio(metric),
+        };
+        let expected = tails[other] * slower.max(1.0);
         let seconds = tails[longer] - expected;
         (tails[longer] > STALL_FACTOR * expected && seconds > STALL_SECONDS).then_some(Self {
             on_candidate: longer == 1,

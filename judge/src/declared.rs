@@ -15,6 +15,8 @@ pub(crate) const FEWEST_REQUESTS: f64 = 3.0;
 const DELIVERY_MARGIN: f64 = 0.1;
 /// The margin of stalls, as a share of the rounds. A machine that freezes that often measures nothing.
 const STALL_MARGIN: f64 = 0.5;
+/// The same under overload. It is for pauses that the load itself brings about, in nearly every round.
+const OVERLOAD_STALL_MARGIN: f64 = 0.9;
 /// How much more than a typical latency a quantile that a rule names moves with the machine's speed.
 const QUANTILE_SENSITIVITY: f64 = 2.0;
 
@@ -49,6 +51,8 @@ pub(crate) struct Allowance {
     pub tolerance: f64,
     /// A pass rules out a change this large.
     pub margin: f64,
+    /// The user has set the margin, so no noise widens it.
+    pub firm: bool,
     pub ignored: bool,
 }
 
@@ -69,7 +73,7 @@ pub(crate) fn all<'a>(patterns: &'a [Paired<'a>], gate: &Gate) -> Vec<Declared<'
     let mut declare = |statistic, scope, cells: &[Cell<'a>], margin, sensitivity| {
         let first = declared.len();
         for cell in cells {
-            let allowance = allowance(statistic, *cell, margin, &gate.tolerances);
+            let allowance = allowance(statistic, *cell, margin, gate);
             match declared[first..].iter_mut().find(|known: &&mut Declared<'a>| known.allowance == allowance)
             {
                 Some(known) => known.cells.push(*cell),
@@ -100,7 +104,10 @@ pub(crate) fn all<'a>(patterns: &'a [Paired<'a>], gate: &Gate) -> Vec<Declared<'
         (Statistic::Delivery, Scope::Overload, DELIVERY_MARGIN, 0.5),
         (Statistic::Failures, Scope::All, 0.0, 0.0),
         (Statistic::Stalls(Metric::ServedTtft), Scope::Calm, STALL_MARGIN, 0.0),
+        (Statistic::Stalls(Metric::ServedE2e), Scope::Calm, STALL_MARGIN, 0.0),
         (Statistic::Stalls(Metric::LongestGap), Scope::Calm, STALL_MARGIN, 0.0),
+        // A queue explains a late start, but no pause within a reply.
+        (Statistic::Stalls(Metric::LongestGap), Scope::Overload, OVERLOAD_STALL_MARGIN, 0.0),
     ] {
         declare(statistic, scope, &cells(patterns, statistic, scope), margin, sensitivity);
     }
@@ -162,14 +169,9 @@ fn covers(rule: &Tolerance, cell: Cell<'_>) -> bool {
         && rule.shape.as_deref().is_none_or(|name| Some(name) == cell.shape)
 }
 
-pub(crate) fn allowance(
-    statistic: Statistic,
-    cell: Cell<'_>,
-    default_margin: f64,
-    rules: &[Tolerance],
-) -> Allowance {
+pub(crate) fn allowance(statistic: Statistic, cell: Cell<'_>, default_margin: f64, gate: &Gate) -> Allowance {
     let (mut tolerance, mut margin, mut ignored) = (None, None, false);
-    for rule in rules.iter().filter(|rule| covers(rule, cell)) {
+    for rule in gate.tolerances.iter().filter(|rule| covers(rule, cell)) {
         let named = rule.measure.map(|measure| match measure {
             Measure::Latency(metric, percentile) => {
                 Measure::Latency(metric.served(), percentile) == statistic.measure()
@@ -185,14 +187,22 @@ pub(crate) fn allowance(
                 ignored |= rule.ignore
             }
             _ => {
-                tolerance = rule.tolerance.map(|share| share.0).or(tolerance);
+                // A broad rule that loosens the narrowest measure must not tighten the wide ones beside it.
+                let loosens = |share: f64| match statistic {
+                    Statistic::Delivery => true,
+                    _ => named.is_none() && share >= gate.margin.0 / 2.0,
+                };
+                let widened =
+                    |share: f64| if loosens(share) { share.max(default_margin / 2.0) } else { share };
+                tolerance = rule.tolerance.map(|share| widened(share.0)).or(tolerance);
                 margin = rule.budget.map(|share| share.0).or(margin);
                 ignored = rule.ignore;
             }
         }
     }
+    let firm = margin.is_some();
     let margin = margin
         .or(tolerance.map(|tolerance| f64::max(2.0 * tolerance, default_margin)))
         .unwrap_or(default_margin);
-    Allowance { tolerance: tolerance.unwrap_or(margin / 2.0), margin, ignored }
+    Allowance { tolerance: tolerance.unwrap_or(margin / 2.0), margin, firm, ignored }
 }

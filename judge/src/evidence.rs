@@ -120,11 +120,12 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    /// The runs of a pattern that were measured and cannot be judged, on the side that has more.
-    pub(crate) fn spoilt(&self, pattern: &str) -> usize {
+    /// The pairs of a pattern that were measured and cannot be judged. A baseline's unusable run spoils one only
+    /// if it leaves one of the `unpaired` runs without a partner.
+    pub(crate) fn spoilt(&self, pattern: &str, unpaired: usize) -> usize {
         let count =
             |side: &Runs<'_>| side.own.iter().filter(|run| run.pattern == pattern && !usable(run)).count();
-        count(&self.baseline).max(count(&self.candidate))
+        count(&self.candidate) + count(&self.baseline).min(unpaired)
     }
 
     /// The runs of unchanged code that may teach the noise, the oldest first.

@@ -2,7 +2,7 @@
 
 use infercanary_model::{
     Figure, Measure, Metric, Percentile, ShapeSummary, Summary,
-    config::Tolerance,
+    config::Gate,
     tokens::{TEMPLATE_TOKENS, hit_ratio, sum},
 };
 
@@ -28,7 +28,7 @@ const PROMPT_SLACK: f64 = 8.0;
 const FAR_WORSE: f64 = 0.3;
 
 /// What bars a pass in one pattern.
-pub(crate) fn findings(paired: &Paired<'_>, rules: &[Tolerance]) -> Vec<Finding> {
+pub(crate) fn findings(paired: &Paired<'_>, gate: &Gate) -> Vec<Finding> {
     let found = [
         dead_baseline(paired),
         busy_baseline(paired),
@@ -36,7 +36,7 @@ pub(crate) fn findings(paired: &Paired<'_>, rules: &[Tolerance]) -> Vec<Finding>
         shorter_prompts(paired),
         warm_cache(paired),
         missing_figures(paired),
-        worse_without_partner(paired, rules),
+        worse_without_partner(paired, gate),
     ];
     found.into_iter().flatten().map(|finding| finding.within(paired.pattern)).collect()
 }
@@ -170,7 +170,7 @@ fn missing_figures(paired: &Paired<'_>) -> Option<Finding> {
 }
 
 /// Such a run cannot show a regression, as seeds differ. But what it showed is not passed over.
-fn worse_without_partner(paired: &Paired<'_>, rules: &[Tolerance]) -> Option<Finding> {
+fn worse_without_partner(paired: &Paired<'_>, gate: &Gate) -> Option<Finding> {
     let workload = &paired.partners().last()?.workload;
     let shapes = paired
         .shapes()
@@ -180,7 +180,7 @@ fn worse_without_partner(paired: &Paired<'_>, rules: &[Tolerance]) -> Option<Fin
         [END_TO_END, Statistic::Typical(Metric::ServedTtft)].map(|statistic| (statistic, Some(shape)))
     });
     latencies.chain([(Statistic::Delivery, None)]).find_map(|(statistic, shape)| {
-        let allowed = allowance(statistic, Cell { paired, shape }, FAR_WORSE, rules);
+        let allowed = allowance(statistic, Cell { paired, shape }, FAR_WORSE, gate);
         let margin = (!allowed.ignored).then(|| allowed.margin.max(FAR_WORSE).ln_1p())?;
         let is_far_worse = |run: &&&Summary| {
             let worsening = |partner| {

@@ -160,6 +160,7 @@ pub enum Note {
     OtherCount { words: f64, tokens: (f64, f64) },
     Unguarded { process: bool, traffic: bool },
     Crashed(Role),
+    MissedSometimes { pattern: String, miss: Miss },
     Stopped(Stop),
 }
 

@@ -20,6 +20,8 @@ mod trades;
 mod variance;
 mod verdict;
 
+use infercanary_model::Metric;
+
 pub use self::{
     case::{Case, FEWEST_PAIRS, REVISION_ROUNDS, Side},
     finding::*,
@@ -41,17 +43,23 @@ pub fn judge(case: &Case<'_>) -> Verdict {
     let pairs = patterns.iter().map(|paired| paired.count).filter(|count| *count > 0).min().unwrap_or(0);
     let attempts = patterns
         .iter()
-        .map(|paired| paired.count + evidence.spoilt(paired.pattern).min(paired.count))
+        .map(|paired| paired.count + evidence.spoilt(paired.pattern, paired.unpaired.len()).min(paired.count))
         .min()
         .unwrap_or(0);
     let is_last = pairs >= FEWEST_PAIRS && (case.out_of_time || attempts >= gate.max_pairs);
 
-    let unfair: Vec<_> =
-        patterns.iter().flat_map(|paired| fairness::findings(paired, &gate.tolerances)).collect();
-    let missed: Vec<_> = patterns
-        .iter()
-        .flat_map(|paired| objectives::missed(paired, &case.config.objectives, is_last))
-        .collect();
+    let unfair: Vec<_> = patterns.iter().flat_map(|paired| fairness::findings(paired, gate)).collect();
+    let (mut missed, mut notes) = (Vec::new(), notes::notes(&evidence, &patterns));
+    for paired in &patterns {
+        for miss in objectives::misses(paired, &case.config.objectives) {
+            match objectives::effect(&miss, is_last) {
+                Some(effect) => {
+                    missed.push(Finding::new(effect, Problem::Objective(miss)).within(paired.pattern))
+                }
+                None => notes.push(Note::MissedSometimes { pattern: paired.pattern.into(), miss }),
+            }
+        }
+    }
     let lasting = variance::lasting_share(&patterns);
     let mut measures = estimates(case, &patterns, lasting, is_last);
     // Less work is no speed-up.
@@ -64,7 +72,9 @@ pub fn judge(case: &Case<'_>) -> Verdict {
         trades::within_objectives(&mut measures, &case.config.objectives, is_last);
     }
     let place = |estimate: &Estimate| {
-        (estimate.status, estimate.statistic != Statistic::Failures, estimate.scope > Scope::Calm)
+        let is_detail =
+            estimate.scope > Scope::Calm || estimate.statistic == Statistic::Stalls(Metric::ServedE2e);
+        (estimate.status, estimate.statistic != Statistic::Failures, is_detail)
     };
     // Among those that are worse, the largest change is what users feel, however narrow another's margin is.
     let size = |estimate: &Estimate| match estimate.status {
@@ -75,15 +85,19 @@ pub fn judge(case: &Case<'_>) -> Verdict {
     let mut findings = [provenance::findings(case, &evidence, &patterns), unfair, missed].concat();
     findings.sort_by_key(|finding| (finding.effect, finding.kind() == Kind::TooFewPairs));
 
+    let decision = decide(&measures, &findings);
+    // A regression needs no more pairs.
+    findings.retain(|finding| decision != Decision::Regression || finding.kind() != Kind::TooFewPairs);
+
     let mut verdict = Verdict {
-        decision: decide(&measures, &findings),
+        decision,
         pairs,
         more_pairs: None,
         baseline: notes::measured(case.baseline.label, &evidence.baseline, &patterns, Paired::baseline),
         candidate: notes::measured(case.candidate.label, &evidence.candidate, &patterns, Paired::candidate),
         explanation: explanation(&measures, &patterns),
         findings,
-        notes: notes::notes(&evidence, &patterns),
+        notes,
         is_last,
         restarted: lasting == 0.0,
         unchecked: notes::unchecked(&patterns),
@@ -119,7 +133,7 @@ fn estimates<'a>(case: &Case<'_>, patterns: &'a [Paired<'a>], lasting: f64, last
         scope: Scope::All,
         cells: declared::cells(patterns, Statistic::Goodput, Scope::All),
         partial: false,
-        allowance: Allowance { tolerance: 0.0, margin: 0.0, ignored: true },
+        allowance: Allowance { tolerance: 0.0, margin: 0.0, firm: false, ignored: true },
         sensitivity: 0.0,
     };
     let traded =

@@ -2,14 +2,14 @@
 
 use infercanary_model::{Measure, Summary, config::Objective, statistics::median};
 
-use crate::{Effect, FEWEST_PAIRS, Finding, Miss, Problem, pairs::Paired, statistic::is_sane};
+use crate::{Effect, FEWEST_PAIRS, Miss, pairs::Paired, statistic::is_sane};
 
-/// A miss is a regression when this share of the candidate's runs has it, or the median run at the last pair.
+/// A miss is a regression when this share of the candidate's runs has it, or most of them at the last pair.
 const AGREEING: f64 = 0.8;
 
-/// The objectives that the candidate misses in one pattern.
-pub(crate) fn missed(paired: &Paired<'_>, objectives: &[Objective], is_last: bool) -> Vec<Finding> {
-    let mut findings = Vec::new();
+/// The objectives that any of the candidate's runs misses in one pattern.
+pub(crate) fn misses(paired: &Paired<'_>, objectives: &[Objective]) -> Vec<Miss> {
+    let mut all = Vec::new();
     for objective in objectives {
         let shapes = match objective.measure {
             Measure::Delivery => vec![None],
@@ -17,14 +17,19 @@ pub(crate) fn missed(paired: &Paired<'_>, objectives: &[Objective], is_last: boo
         };
         let covered =
             shapes.into_iter().filter(|shape| objective.covers(paired.pattern, shape.unwrap_or_default()));
-        for miss in covered.filter_map(|shape| miss(paired, shape, objective)) {
-            let agreed =
-                miss.count >= FEWEST_PAIRS && (is_last || miss.count as f64 >= AGREEING * miss.runs as f64);
-            let effect = if agreed { Effect::Regression } else { Effect::NeedsPairs };
-            findings.push(Finding::new(effect, Problem::Objective(miss)).within(paired.pattern));
-        }
+        all.extend(covered.filter_map(|shape| miss(paired, shape, objective)));
     }
-    findings
+    all
+}
+
+/// What a miss does to the verdict, unless most runs meet the objective.
+pub(crate) fn effect(miss: &Miss, is_last: bool) -> Option<Effect> {
+    let agreed = miss.count >= FEWEST_PAIRS && miss.count as f64 >= AGREEING * miss.runs as f64;
+    (2 * miss.count > miss.runs).then_some(if agreed || is_last {
+        Effect::Regression
+    } else {
+        Effect::NeedsPairs
+    })
 }
 
 fn miss(paired: &Paired<'_>, shape: Option<&str>, objective: &Objective) -> Option<Miss> {
@@ -39,7 +44,7 @@ fn miss(paired: &Paired<'_>, shape: Option<&str>, objective: &Objective) -> Opti
         None => *value < objective.share(),
     };
     let values: Vec<_> = paired.candidate().into_iter().filter_map(value).collect();
-    let after = median(values.iter().copied()).filter(misses)?;
+    let after = median(values.iter().copied().filter(misses))?;
     let known = |value: f64| (shape.is_none() || value < paired.pairs[0].candidate.timeout).then_some(value);
     Some(Miss {
         objective: objective.clone(),

@@ -10,7 +10,8 @@ use crate::{
     history::Repeats,
 };
 
-/// A baseline that loses this share of its requests in a typical run is overloaded, or sheds load.
+/// A baseline that loses this share of a typical run to drops, timeouts and 429s is overloaded. Under overload, it
+/// sheds load with any error that is as common.
 const SHEDDING: f64 = 0.05;
 /// So is one that has a queue in this share of its readings.
 const QUEUEING: f64 = 0.5;
@@ -85,8 +86,11 @@ impl<'a> Paired<'a> {
         let loses = |lost: &dyn Fn(&Summary) -> u64| {
             typically(&|run| Some(lost(run) as f64 / run.offered as f64)) >= Some(SHEDDING)
         };
-        let overloads = partners.iter().any(|run| run.overload)
-            || loses(&|run| run.offered.saturating_sub(run.outcomes.ok))
+        let overloads = pairs.iter().any(|pair| pair.baseline.overload || pair.candidate.overload)
+            || loses(&|run| {
+                (run.outcomes.dropped.saturating_add(run.outcomes.timeout))
+                    .saturating_add(run.errors.get(&Reason::RateLimited).copied().unwrap_or(0))
+            })
             || typically(&|run| run.figures.get(Figure::Queueing)) >= Some(QUEUEING);
         let sheds_with = |reason: &Reason| {
             *reason == Reason::RateLimited || loses(&|run| run.errors.get(reason).copied().unwrap_or(0))

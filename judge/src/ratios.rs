@@ -19,6 +19,8 @@ const DEPLOYMENT_LEVEL: f64 = 0.005;
 /// The share of pairs that a single shape's test leaves out at each end, as in Yuen's test. One freeze can hold
 /// up most of a shape's few requests. The measures over all shapes leave out nothing.
 const SHAPE_TRIM: f64 = 0.1;
+/// One pair that is this many times worse than the margin is named, even where the others outweigh it.
+const OUTLIER: f64 = 1.5;
 /// An estimate of more pairs than this is no help to anyone.
 const MOST_PAIRS_TO_GO: usize = 30;
 
@@ -28,6 +30,7 @@ struct TTest {
     prior: Prior,
     tolerance: f64,
     margin: f64,
+    firm: bool,
 }
 
 impl TTest {
@@ -40,7 +43,7 @@ impl TTest {
         let reach = |level: f64| (t.inverse_cdf(level) * error).hypot(irreducible);
         let (change, half_width) = (self.change, reach(INTERVAL_LEVEL));
         let significant = change > reach(look.level());
-        let Self { tolerance, margin, .. } = *self;
+        let Self { tolerance, margin, firm, .. } = *self;
         Interval {
             change,
             low: change - half_width,
@@ -49,6 +52,7 @@ impl TTest {
             tolerance,
             margin,
             irreducible,
+            firm,
         }
     }
 }
@@ -71,6 +75,7 @@ pub(crate) fn estimate(measure: &Declared<'_>, lasting: f64, look: Look) -> Opti
             / (PRIOR_FREEDOM + rounds.len() as f64 - 1.0),
         tolerance: allowance.tolerance.ln_1p().max(mean.timing_error),
         margin: allowance.margin.ln_1p().max(2.0 * mean.timing_error),
+        firm: allowance.firm,
         prior,
     };
     let interval = test.interval(rounds.len(), look);
@@ -84,6 +89,12 @@ pub(crate) fn estimate(measure: &Declared<'_>, lasting: f64, look: Look) -> Opti
         before: mean.before.exp(),
         after: mean.after.exp(),
         learnt: test.prior.learnt,
+        outlier: all
+            .iter()
+            .map(|round| statistic.direction() * round.change())
+            .reduce(f64::max)
+            .filter(|worst| *worst > test.margin + OUTLIER.ln())
+            .map(shown),
         pairs_to_go: (1..=MOST_PAIRS_TO_GO).filter(|_| status == Status::Open && !look.last).find(decides),
         worst_cell: cells.max_by(|a, b| worsening(a).total_cmp(&worsening(b))).unwrap_or(0),
         ..Estimate::new(measure, status, interval, shown)

@@ -41,16 +41,19 @@ pub(crate) struct Interval {
     pub margin: f64,
     /// The part of the interval's width that no number of pairs removes. A pass cannot be asked to.
     pub irreducible: f64,
+    /// Nothing widens the margin.
+    pub firm: bool,
 }
 
 impl Interval {
     pub(crate) fn status(self, look: Look) -> Status {
         let margins =
             if look.last && self.change < self.margin + self.irreducible { LAST_MARGINS } else { 1.0 };
+        let limit = if self.firm { self.margin } else { margins * self.margin + self.irreducible };
         match () {
             () if self.significant && self.change > self.tolerance => Status::Worse,
             () if self.high < 0.0 && self.change < -self.tolerance => Status::Better,
-            () if self.high < margins * self.margin + self.irreducible => Status::Clear,
+            () if self.high < limit => Status::Clear,
             () => Status::Open,
         }
     }

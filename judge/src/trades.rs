@@ -18,11 +18,15 @@ pub(crate) fn split_off_pace<'a>(measures: &mut Vec<Declared<'a>>) -> Vec<Declar
         let tolerance = measure.allowance.tolerance.ln_1p();
         let is_traded = |cell: &Cell<'a>| {
             let change = |statistic| mean_change(statistic, &[*cell]).unwrap_or(f64::NAN);
-            let starts_no_later = change(Statistic::Typical(Metric::ServedTtft)) <= tolerance;
             // Under overload a large batch delays the first replies to end, but clears the backlog sooner.
-            let backlog = mean_change(Statistic::Capacity, &[*cell]).filter(|_| cell.paired.overloads);
-            let ends_sooner = change(END_TO_END) < 0.0 || backlog.is_some_and(|change| change < 0.0);
-            change(measure.statistic) > tolerance && starts_no_later && ends_sooner
+            let backlog = if cell.paired.overloads { change(Statistic::Capacity) } else { f64::NAN };
+            let (start, end) =
+                (change(Statistic::Typical(Metric::ServedTtft)), change(END_TO_END).min(backlog));
+            // Without a gain beyond the tolerance, the sign of some noise would decide.
+            change(measure.statistic) > tolerance
+                && start <= tolerance
+                && end < 0.0
+                && start.min(end) < -tolerance
         };
         let (cells, rest): (Vec<_>, Vec<_>) = measure.cells.iter().copied().partition(is_traded);
         if !cells.is_empty() {

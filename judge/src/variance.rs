@@ -56,10 +56,10 @@ impl Prior {
             (Some(runs), None) => (runs + (1.0 - lasting) * assumed_deployments, assumed_deployments),
             // Repeats across restarts hold both terms, so they bound the deployments' from above.
             (within, Some(both)) => {
-                let runs = within.unwrap_or(both);
+                let beyond_runs = both - within.unwrap_or(assumed_runs);
                 (
-                    lasting * runs + (1.0 - lasting) * both,
-                    assumed_deployments.clamp((both - runs).min(both), both),
+                    lasting * within.unwrap_or(both) + (1.0 - lasting) * both,
+                    assumed_deployments.max(beyond_runs).min(both),
                 )
             }
         };

@@ -80,6 +80,8 @@ pub struct Estimate {
     pub counts: Option<[Count; 2]>,
     /// The baseline's and the candidate's tail in the candidate's longest stall.
     pub longest_stall: Option<[f64; 2]>,
+    /// The change in its worst pair, if that is far beyond the margin.
+    pub outlier: Option<f64>,
     /// The worsening in units of its tolerance.
     #[serde(skip)]
     pub severity: f64,
@@ -119,6 +121,7 @@ impl Estimate {
             learnt: false,
             counts: None,
             longest_stall: None,
+            outlier: None,
             severity: interval.change / interval.tolerance.max(f64::MIN_POSITIVE),
             pairs_to_go: None,
             worst_cell: 0,

@@ -1,7 +1,7 @@
 //! The judge's findings and notes, as sentences.
 
 use infercanary_judge::{
-    FEWEST_PAIRS, Finding, Miss, Missing, Note, Problem, Role, Stop, Subject, Unchecked,
+    Effect, FEWEST_PAIRS, Finding, Miss, Missing, Note, Problem, Role, Stop, Subject, Unchecked,
 };
 use infercanary_model::text::{number, percent, seconds};
 
@@ -165,6 +165,11 @@ pub fn notes(notes: &[Note]) -> Vec<String> {
                 unknown.join(", or ")
             )
         }
+        Note::MissedSometimes { pattern, miss } => message(&Finding {
+            effect: Effect::NeedsPairs,
+            pattern: Some(pattern.clone()),
+            problem: Problem::Objective(miss.clone()),
+        }),
         Note::Crashed(role) => format!("The {role}'s server ended under load."),
         Note::Stopped(Stop::MaxPairs) => "Measuring stopped at gate.max_pairs.".into(),
         Note::Stopped(Stop::TimeLimit) => "Measuring stopped at gate.time_limit.".into(),
@@ -184,7 +189,7 @@ pub fn unchecked(all: &[Unchecked]) -> Vec<String> {
             format!("{shape} in {pattern} has too few requests to be judged alone, and counts only with the other shapes.")
         }
         Unchecked::Overload => "Capacity, as no pattern overloaded the baseline. `infercanary init --size short` fits the rates to it.".into(),
-        Unchecked::Calm => "Stalls and calm latency, as every pattern overloaded the baseline. `infercanary init --size short` fits the rates to it.".into(),
+        Unchecked::Calm => "Calm latency and its tails, as every pattern overloaded the baseline. `infercanary init --size short` fits the rates to it.".into(),
         Unchecked::Template => "A longer chat template or a costlier tokenizer, as some runs do not say how their server counts.".into(),
     }
     };

@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::ArgGroup;
-use infercanary_io::files::{self, RunFile};
+use infercanary_gate::stored::Source;
+use infercanary_io::files::RunFile;
 use infercanary_judge::explain;
 use infercanary_model::{
     Pattern, Summary,
@@ -41,9 +42,9 @@ pub struct Args {
     /// What is deployed, such as a commit
     #[arg(long)]
     revision: Option<String>,
-    /// Size prompts as for the latest run in this run file, so that a candidate gets the baseline's words
-    #[arg(long, value_name = "RUNS")]
-    calibration_from: Option<PathBuf>,
+    /// Size prompts as for this baseline, so that a candidate gets the same words
+    #[arg(long, value_name = "RUNS[@REVISION]")]
+    calibration_from: Option<String>,
     /// Add each run to this run file
     #[arg(long, value_name = "RUNS")]
     out: Option<PathBuf>,
@@ -118,12 +119,11 @@ impl Args {
         for target in targets.iter_mut().filter(|_| self.revision.is_some()) {
             (target.revision, target.revision_url) = (self.revision.clone(), None);
         }
-        if let Some(path) = &self.calibration_from {
-            let calibration = files::runs(path)?.iter().rev().find_map(Summary::calibration);
+        if let Some(baseline) = &self.calibration_from {
+            let calibration = Source::new(baseline, None, false)?.calibration();
             if calibration.is_none() {
                 tracing::warn!(
-                    "no run in {} says how its server counts a prompt, so each target's own count is used",
-                    path.display()
+                    "no run in {baseline} says how its server counts a prompt, so each target's own count is used"
                 );
             }
             targets.iter_mut().for_each(|target| target.calibration = calibration.or(target.calibration));

@@ -12,7 +12,6 @@ use indicatif::HumanDuration;
 use infercanary_io::{say, unix_seconds};
 use infercanary_judge::{Stop, Verdict, next_seeds};
 use infercanary_model::{
-    Summary,
     config::Address,
     lease::{Lease, Progress},
 };
@@ -51,7 +50,7 @@ pub async fn measure(
         said: None,
     };
     leased.stored.read().await?;
-    leased.lease.calibration = leased.stored.baseline.runs.iter().rev().find_map(Summary::calibration);
+    leased.lease.calibration = leased.stored.baseline.calibration();
     let verdict = match leased.catch_up().await {
         Ok(Continue(())) => until_decided(&mut leased, gate).await,
         Ok(Break(verdict)) => Ok(verdict),

@@ -1,7 +1,7 @@
 //! Failures and stalls, which are counted over all pairs.
 
 use infercanary_judge::{Decision, Status};
-use infercanary_model::{Invalid, Metric, Percentile};
+use infercanary_model::{Invalid, Metric, Percentile, Summary};
 use infercanary_report::verdict as render;
 
 use crate::lab::{BURST, Lab, STEADY, change_latencies, fail, slower, those};
@@ -48,7 +48,7 @@ fn errors_count_in_a_run_that_has_no_partner_or_a_late_client() {
 #[test]
 fn neither_one_drop_nor_a_name_makes_a_pattern_an_overload() {
     let mut lab = Lab::of(&[&STEADY.replace("steady", "burst")], ["", ""], 3);
-    let drop = |run: &mut infercanary_model::Summary, count| {
+    let drop = |run: &mut Summary, count| {
         fail(run, count);
         (run.outcomes.dropped, run.outcomes.error) = (count, 0);
     };
@@ -82,7 +82,7 @@ fn stalls_are_caught_before_the_first_token_and_in_the_middle() {
                 pairs,
             )
         };
-        assert_eq!(those(&stalled(3).expect(Decision::Inconclusive), Status::Open), [name]);
+        assert_eq!(those(&stalled(3).expect(Decision::Inconclusive), Status::Open)[0], name);
         assert_eq!(render::title(&stalled(9).expect_worse()), name);
     }
 }
@@ -103,4 +103,74 @@ fn freezes_in_a_third_of_the_candidates_rounds_are_not_put_down_to_the_machine()
     assert!(render::headline(&lab.expect(Decision::Inconclusive)).contains("to 4 of 12 rounds"));
     lab.baseline[4..6].iter_mut().for_each(|run| change_latencies(run, frozen));
     lab.expect(Decision::Pass);
+}
+
+/// Lengthens the tails of one metric.
+fn stall(run: &mut Summary, of: Metric, seconds: f64) {
+    change_latencies(
+        run,
+        |metric, at, value| if metric == of && at != Percentile::P50 { value + seconds } else { value },
+    );
+}
+
+fn two_patterns(pairs: u64) -> Lab {
+    Lab::of(&[STEADY, &STEADY.replace("steady", "other")], ["", ""], pairs)
+}
+
+#[test]
+fn a_pause_in_every_reply_is_a_stall_but_bundles_that_end_sooner_are_none() {
+    let changed = |gap: f64, e2e: f64| {
+        let mut lab = slower(1.0, 9);
+        let change = |metric: Metric, _, value| match metric.served() {
+            Metric::LongestGap => 0.2,
+            Metric::Gap => gap,
+            Metric::ServedE2e => value * e2e,
+            _ => value,
+        };
+        lab.candidate.iter_mut().for_each(|run| change_latencies(run, change));
+        lab
+    };
+    assert_eq!(render::title(&changed(0.0001, 1.0).expect_worse()), "stalls within replies");
+    changed(0.2, 1.0).expect_worse();
+    changed(0.2, 0.8).expect(Decision::Pass);
+}
+
+#[test]
+fn a_pause_under_overload_and_a_few_very_slow_replies_are_stalls_too() {
+    for (pattern, metric, name) in [
+        (BURST, Metric::LongestGap, "stalls within replies under overload"),
+        (STEADY, Metric::ServedE2e, "very slow replies"),
+    ] {
+        let mut lab = Lab::of(&[pattern], ["", ""], 9);
+        lab.candidate.iter_mut().for_each(|run| stall(run, metric, 1.0));
+        assert_eq!(render::title(&lab.expect_worse()), name);
+    }
+}
+
+#[test]
+fn a_hiccup_of_the_baseline_does_not_explain_a_long_stall() {
+    let mut lab = Lab::of(&[STEADY], ["", ""], 4);
+    stall(&mut lab.baseline[0], Metric::ServedTtft, 0.15);
+    stall(&mut lab.candidate[1], Metric::ServedTtft, 0.15);
+    lab.expect(Decision::Pass);
+    stall(&mut lab.candidate[1], Metric::ServedTtft, 30.0);
+    assert!(lab.expect(Decision::Inconclusive).more_pairs_could_help());
+}
+
+#[test]
+fn a_gain_in_one_pattern_does_not_cancel_a_loss_in_another() {
+    let mut lab = two_patterns(3);
+    lab.baseline.iter_mut().skip(1).step_by(2).for_each(|run| fail(run, 12));
+    lab.candidate.iter_mut().step_by(2).for_each(|run| fail(run, 10));
+    assert_eq!(render::title(&lab.expect_worse()), "failures of steady");
+
+    let mut lab = two_patterns(3);
+    lab.baseline.iter_mut().skip(1).step_by(2).for_each(|run| stall(run, Metric::ServedTtft, 1.2));
+    lab.candidate.iter_mut().step_by(2).for_each(|run| stall(run, Metric::ServedTtft, 1.0));
+    assert!(lab.expect(Decision::Inconclusive).more_pairs_could_help());
+}
+
+#[test]
+fn a_baseline_with_many_errors_is_not_taken_to_shed_load() {
+    Lab::of(&[STEADY], ["sim-error-share: 0.06", "sim-error-share: 0.12"], 3).expect_worse();
 }

@@ -152,3 +152,18 @@ fn history_across_restarts_replaces_the_allowance_for_luck() {
     assert_ne!(lab.judge().decision, Decision::Regression);
     with_history(lab).expect_worse();
 }
+
+#[test]
+fn a_pass_names_a_very_slow_run_that_the_others_outweigh() {
+    let mut lab = slower(1.0, 30);
+    slow_down(&mut lab.candidate[1], 2.0);
+    assert!(render::notes(&lab.expect(Decision::Pass)).concat().contains("In its worst pair"));
+}
+
+#[test]
+fn the_baselines_old_invalid_runs_do_not_bring_the_last_pair_nearer() {
+    let mut lab = slower(1.08, 6);
+    let invalid = measure(&lab.config, "", "main", -50_000.0, 6);
+    lab.baseline.extend(invalid.into_iter().map(|run| infercanary_model::Summary { valid: false, ..run }));
+    assert!(lab.expect(Decision::Inconclusive).more_pairs_could_help());
+}

@@ -81,3 +81,34 @@ fn a_missed_objective_blocks_whatever_the_baseline_does() {
         );
     }
 }
+
+#[test]
+fn a_rule_that_loosens_one_measure_tightens_no_other() {
+    let mut lab = Lab::of(&[STEADY, BURST], ["", ""], 12).with_restarts();
+    for run in lab.candidate.iter_mut().filter(|run| run.overload) {
+        change_latencies(
+            run,
+            |metric, _, value| if metric == Metric::ServedTtft { 1.45 * value } else { value },
+        );
+        (run.outcomes.ok, run.outcomes.timeout) = (run.outcomes.ok - 8, 8);
+    }
+    lab.expect(Decision::Pass);
+    lab.with("gate: {tolerances: [{tolerance: 15%}, {measure: delivery, tolerance: 1%}]}")
+        .expect(Decision::Pass);
+}
+
+#[test]
+fn a_budget_is_widened_neither_at_the_last_pair_nor_for_deployments() {
+    let lab = Lab::of(&[STEADY], ["", "sim-slowdown: 1.1"], 12);
+    lab.expect(Decision::Pass);
+    lab.with("gate: {tolerances: [{measure: e2e_p50, budget: 8%}]}").expect(Decision::Inconclusive);
+}
+
+#[test]
+fn an_objective_that_a_few_runs_miss_is_named() {
+    let mut lab = slower(1.0, 6).with("objectives: [{measure: ttft_p99, under: 60ms}]");
+    lab.candidate[2].shapes.get_mut("small").unwrap()[Metric::Ttft].p99 = Some(0.07);
+    assert!(
+        render::notes(&lab.expect(Decision::Pass))[0].contains("missed in 1 of 6 candidate runs (70.0 ms)")
+    );
+}

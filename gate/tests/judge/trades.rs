@@ -35,6 +35,7 @@ fn slower_tokens_are_a_trade_only_if_replies_start_no_later_and_end_sooner() {
     changed([0.5, 1.3, 0.9]).expect(Decision::Pass);
     changed([0.5, 1.3, 1.02]).expect_worse();
     changed([1.08, 1.3, 0.9]).expect_worse();
+    changed([1.0, 1.3, 0.99]).expect_worse();
 }
 
 #[test]

@@ -28,6 +28,7 @@ pub fn title(estimate: &Estimate) -> String {
         Statistic::Delivery => "delivery".into(),
         Statistic::Failures => "failures".into(),
         Statistic::Stalls(Metric::LongestGap) => "stalls within replies".into(),
+        Statistic::Stalls(Metric::ServedE2e) => "very slow replies".into(),
         Statistic::Stalls(_) => "stalls before the first token".into(),
         Statistic::Goodput => String::from("goodput"),
     };

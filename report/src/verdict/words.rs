@@ -141,13 +141,23 @@ pub fn notes(verdict: &Verdict) -> Vec<String> {
     if verdict.decision == Decision::Pass {
         let is_wide = |estimate: &Estimate| !estimate.statistic.is_counted() && !estimate.is_within_margin();
         notes.extend(with_status(verdict, Status::Clear).any(is_wide).then(|| match verdict.restarted {
-            true => "This machine is noisy, so the pass rules out only twice the usual margins.".into(),
+            true => "The pairs scatter widely, so the pass rules out only twice the usual margins.".into(),
             false => "Without a restart for every round, a small slowdown can hide in the difference between two deployments. `compare --serve` sees more.".into(),
         }));
-        let seen = with_status(verdict, Status::Clear)
-            .filter(|estimate| estimate.statistic.is_counted() && estimate.change > 0.0);
+        let seen = with_status(verdict, Status::Clear).filter(|estimate| {
+            estimate.statistic.is_counted() && (estimate.change > 0.0 || estimate.longest_stall.is_some())
+        });
         notes.extend(seen.map(|estimate| {
             format!("{}, which is within chance or within the margin.", capital(&movement(estimate)))
+        }));
+        let outliers =
+            with_status(verdict, Status::Clear).filter_map(|estimate| Some((estimate, estimate.outlier?)));
+        notes.extend(outliers.max_by(|a, b| a.1.abs().total_cmp(&b.1.abs())).map(|(estimate, size)| {
+            format!(
+                "In its worst pair, {} was {}. The other pairs outweigh that.",
+                title(estimate),
+                change(estimate, size)
+            )
         }));
     }
     notes.extend(findings::notes(&verdict.notes));
