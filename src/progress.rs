@@ -18,6 +18,8 @@ pub struct Progress {
     starts: (u32, Duration),
     /// "at least" where a closed loop adds a time that only the server decides.
     about: &'static str,
+    /// The rounds that may follow the planned ones, if those do not decide.
+    spare: u32,
 }
 
 impl Progress {
@@ -26,13 +28,15 @@ impl Progress {
         let round = patterns.iter().filter_map(Pattern::duration).sum();
         let about =
             if patterns.iter().all(|pattern| pattern.duration().is_some()) { "about" } else { "at least" };
-        let mut progress = Self { round, traffic_left: Duration::ZERO, starts: (0, Duration::ZERO), about };
-        progress.plan(rounds);
+        let mut progress =
+            Self { round, traffic_left: Duration::ZERO, starts: (0, Duration::ZERO), about, spare: 0 };
+        progress.plan(rounds, 0);
         progress
     }
 
     /// So many rounds are left, each with a start of its server if servers are started.
-    pub fn plan(&mut self, rounds: usize) {
+    pub fn plan(&mut self, rounds: usize, spare: u32) {
+        self.spare = spare;
         self.starts.0 = u32::try_from(rounds).unwrap_or(u32::MAX);
         self.traffic_left = self.round.saturating_mul(self.starts.0);
     }
@@ -46,13 +50,22 @@ impl Progress {
         self.traffic_left.saturating_add(self.starts.1.saturating_mul(self.starts.0))
     }
 
+    fn at_most(&self, left: Duration) -> String {
+        let most = left.saturating_add((self.round + self.starts.1).saturating_mul(self.spare));
+        if self.spare == 0 { String::new() } else { format!(", at most {}", HumanDuration(most)) }
+    }
+
     /// Measures and shows one run, against a target that has passed [`Probe::check`].
     pub async fn run(&mut self, title: &str, probe: &mut Probe, pattern: &Pattern, seed: u32) -> Result<Run> {
         // A server that has failed since the check is a result, which the run will show.
         if let Err(error) = probe.prepare(pattern.timeout, &mut |_| {}).await {
             tracing::warn!("{error}");
         }
-        Ok(probe.run(pattern, seed, &mut self.start(title, pattern)).await?)
+        let run = probe.run(pattern, seed, &mut self.start(title, pattern)).await?;
+        if let Some(reason) = run.summary.invalid_reason {
+            tracing::warn!("{title}, {}: the run is invalid ({reason}). {}", pattern.name, reason.help());
+        }
+        Ok(run)
     }
 
     /// Announces a run, and gives what follows its events.
@@ -61,7 +74,7 @@ impl Progress {
         let left = if self.left().is_zero() {
             String::new()
         } else {
-            format!(", {about} {} left", HumanDuration(self.left()))
+            format!(", {about} {} left{}", HumanDuration(self.left()), self.at_most(self.left()))
         };
         let title = format!("{title}, {}", pattern.name);
         self.traffic_left = self.traffic_left.saturating_sub(pattern.duration().unwrap_or_default());
@@ -78,7 +91,7 @@ impl Progress {
         }
         bar.set_prefix(title);
         let (ends, after) = (Instant::now() + pattern.duration().unwrap_or_default(), self.left());
-        let mut unserved = 0;
+        let (mut unserved, at_most) = (0, self.at_most(after + pattern.duration().unwrap_or_default()));
         move |event| match event {
             Event::Ended(_, attempt) if !bar.is_hidden() => {
                 unserved += u64::from(attempt.ending.outcome() != Outcome::Ok);
@@ -86,7 +99,10 @@ impl Progress {
             }
             Event::Read(_) if !bar.is_hidden() => {
                 let left = (after + ends.saturating_duration_since(Instant::now())).max(bar.eta());
-                bar.set_message(format!("{unserved} unserved, {about} {} left", HumanDuration(left)));
+                bar.set_message(format!(
+                    "{unserved} unserved, {about} {} left{at_most}",
+                    HumanDuration(left)
+                ));
             }
             _ => {}
         }
@@ -104,7 +120,8 @@ mod tests {
         let mut progress = Progress::new(&builtin::all(Size::Gentle), 6);
         progress.started(Duration::from_secs(100));
         assert_eq!(progress.left().as_secs(), 6 * 240 + 5 * 100);
-        progress.plan(2);
+        progress.plan(2, 10);
+        assert_eq!(progress.at_most(progress.left()), ", at most 68 minutes");
         assert_eq!(progress.left().as_secs(), 2 * 240 + 2 * 100);
     }
 }

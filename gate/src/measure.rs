@@ -3,7 +3,7 @@
 use std::{ops::ControlFlow, time::Duration};
 
 use anyhow::Result;
-use infercanary_judge::{Note, Stop, Verdict};
+use infercanary_judge::{FEWEST_PAIRS, Note, Stop, Verdict};
 use infercanary_model::config::Gate;
 
 #[expect(async_fn_in_trait, reason = "the gate runs on one thread")]
@@ -25,6 +25,9 @@ pub async fn until_decided(pairs: &mut impl Pairs, gate: &Gate) -> Result<Verdic
         // Each command adds a pair to those that are stored, so that running it again is never a new draw.
         if measured > 0 && (measured >= gate.max_pairs || !verdict.more_pairs_could_help()) {
             return Ok(stopped(verdict, Stop::MaxPairs));
+        }
+        if measured >= FEWEST_PAIRS && verdict.pairs == 0 {
+            return Ok(stopped(verdict, Stop::NoValidPair));
         }
         if measured > 0 && pairs.time_with_next_pair() > gate.time_limit {
             let mut verdict = pairs.verdict(true)?;

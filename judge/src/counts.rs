@@ -18,6 +18,8 @@ use crate::{
 const STALL_FACTOR: f64 = 1.5;
 /// It must also be this many seconds longer, which is more than a hiccup of the client.
 const STALL_SECONDS: f64 = 0.1;
+/// A stall of more seconds is not put down to the machine, unless the baseline has one like it.
+const LONGEST_FREEZE: f64 = 5.0;
 /// An excess that is less likely than this is not put down to chance, though it is not proven either.
 const CHANCE_LEVEL: f64 = 0.1;
 /// Tokens may come in bundles where replies take at most this share of the other side's time.
@@ -90,7 +92,7 @@ fn pooled(measure: &Declared<'_>, look: Look) -> Option<Estimate> {
     // Ruling out a rare event would take hours. So a count is also clear where the baseline's explains it, or
     // at the last pair chance does. A machine may freeze on either side, but it fails no requests.
     let [usual, worst] = longest.map(|stall| stall.map_or(0.0, |stall| stall.seconds));
-    let by_baseline = change <= 0.0 && worst <= STALL_FACTOR * usual;
+    let is_longer = worst > STALL_FACTOR * usual;
     let (by_chance, by_interval) = match statistic {
         Statistic::Stalls(_) => {
             (chance(before, after) >= CHANCE_LEVEL / look.among as f64, Look { last: false, ..look })
@@ -98,7 +100,9 @@ fn pooled(measure: &Declared<'_>, look: Look) -> Option<Estimate> {
         _ => (before.events > 0 && !interval.significant, look),
     };
     let status = match interval.status(by_interval) {
-        Status::Open if by_baseline || (look.last && by_chance) => Status::Clear,
+        Status::Worse => Status::Worse,
+        _ if is_longer && worst > LONGEST_FREEZE => Status::Open,
+        Status::Open if (change <= 0.0 && !is_longer) || (look.last && by_chance) => Status::Clear,
         status => status,
     };
     let shown =

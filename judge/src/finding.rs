@@ -171,13 +171,19 @@ pub enum Stop {
     TimeLimit,
     NotInPrometheus,
     NoPartner,
+    NoValidPair,
 }
 
 /// What these runs could not have shown.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unchecked {
-    RareShape { pattern: String, shape: String },
+    RareShape {
+        pattern: String,
+        shape: String,
+    },
     Overload,
     Calm,
     Template,
+    /// Those for this pattern, which has no pairs.
+    Objectives(String),
 }

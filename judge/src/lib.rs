@@ -74,7 +74,8 @@ pub fn judge(case: &Case<'_>) -> Verdict {
     let place = |estimate: &Estimate| {
         let is_detail =
             estimate.scope > Scope::Calm || estimate.statistic == Statistic::Stalls(Metric::ServedE2e);
-        (estimate.status, estimate.statistic != Statistic::Failures, is_detail)
+        let is_doubtful = estimate.status == Status::Open && !estimate.is_likely_worse();
+        (estimate.status, is_doubtful, estimate.statistic != Statistic::Failures, is_detail)
     };
     // Among those that are worse, the largest change is what users feel, however narrow another's margin is.
     let size = |estimate: &Estimate| match estimate.status {
@@ -100,7 +101,7 @@ pub fn judge(case: &Case<'_>) -> Verdict {
         notes,
         is_last,
         restarted: lasting == 0.0,
-        unchecked: notes::unchecked(&patterns),
+        unchecked: notes::unchecked(&patterns, &case.config.objectives),
         measures,
         log_tail: None,
     };

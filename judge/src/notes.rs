@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use infercanary_model::{Figure, Kind, Metric, Summary};
+use infercanary_model::{Figure, Kind, Metric, Summary, config::Objective};
 
 use crate::{
     Measured, Note, Role, Unchecked,
@@ -88,7 +88,7 @@ pub(crate) fn notes(evidence: &Evidence<'_>, patterns: &[Paired<'_>]) -> Vec<Not
     notes.into_iter().flatten().collect()
 }
 
-pub(crate) fn unchecked(patterns: &[Paired<'_>]) -> Vec<Unchecked> {
+pub(crate) fn unchecked(patterns: &[Paired<'_>], objectives: &[Objective]) -> Vec<Unchecked> {
     let judged = || patterns.iter().filter(|paired| paired.is_judged());
     let mut all = Vec::new();
     if judged().next().is_none() {
@@ -103,6 +103,9 @@ pub(crate) fn unchecked(patterns: &[Paired<'_>]) -> Vec<Unchecked> {
             rare.map(|shape| Unchecked::RareShape { pattern: paired.pattern.into(), shape: shape.into() }),
         );
     }
+    let named = BTreeSet::from_iter(objectives.iter().filter_map(|objective| objective.pattern.clone()));
+    let absent = named.into_iter().filter(|name| judged().all(|paired| paired.pattern != name));
+    all.extend(absent.map(Unchecked::Objectives));
     // A server that keeps up has no queue and serves everything.
     let is_full =
         |run: &Summary| run.outcomes.ok < run.offered || run.figures.get(Figure::Queueing) > Some(0.0);

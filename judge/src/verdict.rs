@@ -133,6 +133,11 @@ impl Estimate {
         if self.statistic.direction() > 0.0 { self.high } else { self.low }
     }
 
+    /// Whether its whole interval is on the worse side of no change.
+    pub fn is_likely_worse(&self) -> bool {
+        [self.low, self.high].iter().all(|end| self.statistic.direction() * end > 0.0)
+    }
+
     /// Whether its interval rules out its margin.
     pub fn is_within_margin(&self) -> bool {
         self.statistic.direction() * (self.margin - self.at_worst()) > 0.0

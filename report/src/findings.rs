@@ -69,7 +69,7 @@ pub(crate) fn parts(finding: &Finding) -> (String, String) {
         Restarted => ("the candidate's server restarted or changed during a run, as it would after a crash".into(), "Look at its log."),
         MostlyInvalid { count, runs } => (
             format!("{count} of the candidate's {runs} runs are invalid or held back, and the rest may not be typical"),
-            "Measure on a quieter client and a server that nobody else uses.",
+            "Measure on a server that nobody else uses, from a quieter client or with a larger max_lag.",
         ),
         DatedAhead { label, revision } => (
             format!("{label} has runs that are dated in the future, so {revision} may not be its latest revision"),
@@ -176,6 +176,9 @@ pub fn notes(notes: &[Note]) -> Vec<String> {
         Note::Stopped(Stop::NotInPrometheus) => {
             "The exporter finished a round that Prometheus does not show under this revision.".into()
         }
+        Note::Stopped(Stop::NoValidPair) => {
+            "Measuring stopped, as the first rounds gave no valid pair.".into()
+        }
         Note::Stopped(Stop::NoPartner) => "The baseline has no unused round to pair with.".into(),
     };
     notes.iter().map(sentence).collect()
@@ -188,8 +191,9 @@ pub fn unchecked(all: &[Unchecked]) -> Vec<String> {
         Unchecked::RareShape { pattern, shape } => {
             format!("{shape} in {pattern} has too few requests to be judged alone, and counts only with the other shapes.")
         }
-        Unchecked::Overload => "Capacity, as no pattern overloaded the baseline. `infercanary init --size short` fits the rates to it.".into(),
+        Unchecked::Overload => "Its full capacity, as no pattern made the baseline queue or lose requests. `infercanary init --size short` fits the rates to it.".into(),
         Unchecked::Calm => "Calm latency and its tails, as every pattern overloaded the baseline. `infercanary init --size short` fits the rates to it.".into(),
+        Unchecked::Objectives(pattern) => format!("The objectives for {pattern}, which these runs do not have."),
         Unchecked::Template => "A longer chat template or a costlier tokenizer, as some runs do not say how their server counts.".into(),
     }
     };

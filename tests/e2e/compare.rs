@@ -161,6 +161,15 @@ async fn a_configs_targets_lend_their_settings_or_say_why_not() {
 }
 
 #[tokio::test]
+async fn measuring_stops_and_says_why_when_no_run_is_valid() {
+    let (desk, server) = (Desk::new(&format!("max_lag: 1us\n{}", pattern(20, 100, ""))), simulator(""));
+    let sides = format!("--baseline {0} --candidate {0}", server.url());
+    let ran = desk.infercanary(&format!("compare {sides} --config c.yaml --format json")).await.expect(3);
+    assert_eq!(ran.stderr.matches("the run is invalid (client_late)").count(), 6, "{}", ran.stderr);
+    assert!(ran.stdout.contains("no valid pair") && ran.stdout.contains("max_lag"), "{}", ran.stdout);
+}
+
+#[tokio::test]
 async fn the_repair_of_a_baseline_that_does_not_start_can_be_accepted() {
     let (desk, github) = (desk(), GitHub::start().await);
     github.forge().writers.push("maintainer".into());

@@ -174,3 +174,12 @@ fn a_gain_in_one_pattern_does_not_cancel_a_loss_in_another() {
 fn a_baseline_with_many_errors_is_not_taken_to_shed_load() {
     Lab::of(&[STEADY], ["sim-error-share: 0.06", "sim-error-share: 0.12"], 3).expect_worse();
 }
+
+#[test]
+fn a_hang_of_many_seconds_never_passes_unless_the_baseline_has_one_too() {
+    let mut lab = slower(1.0, 12);
+    stall(&mut lab.candidate[1], Metric::ServedTtft, 10.0);
+    assert!(render::headline(&lab.expect(Decision::Inconclusive)).contains("a tail of 10.0 s"));
+    stall(&mut lab.baseline[5], Metric::ServedTtft, 9.0);
+    lab.expect(Decision::Pass);
+}

@@ -79,5 +79,5 @@ fn a_stall_far_beyond_a_hiccup_never_passes() {
 fn a_pass_says_what_it_could_not_check() {
     let verdict = Lab::of(&[&patterns().next().unwrap()], [FAST; 2], 3).expect(Decision::Pass);
     let unchecked = findings::unchecked(&verdict.unchecked).join("\n");
-    assert!(unchecked.contains("overload"), "{unchecked}");
+    assert!(unchecked.contains("full capacity"), "{unchecked}");
 }

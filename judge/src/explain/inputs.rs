@@ -113,8 +113,8 @@ pub(super) fn network(change: &Change<'_>) -> Option<Explanation> {
         Measure::Latency(metric, percentile) if !change.about_unserved() => {
             change.quantile(metric, percentile)?.rise() * (100 - percentile.percent()) as f64 / 100.0
         }
-        // Slow round trips keep requests in flight, until the cap drops others.
-        _ => (e2e.rise() / 2.0).max(e2e.before / 10.0),
+        // Slow round trips keep requests in flight, so a backlog clears later and the cap drops others.
+        _ => e2e.rise() / 2.0,
     };
     let told = [outside.of(Quantity::Outside), change.moved(Figure::ServerTtft)];
     (outside.rise() >= needed.max(ttft.rise() / 2.0).max(0.002))

@@ -73,13 +73,13 @@ pub(super) fn values(estimate: &Estimate) -> [String; 2] {
     }
 }
 
-/// A change of this measure: a factor where it or the measure's own is large, and points for a share.
+/// A change of this measure: a factor where the measure's own is large, and points for a share.
 pub(super) fn change(estimate: &Estimate, change: f64) -> String {
     let sign = if change < 0.0 { "-" } else { "+" };
     match estimate.statistic.is_counted() {
         true if change == 0.0 => "none".into(),
         true => format!("{sign}{} points", percent(change)),
-        false if change.max(estimate.change) >= 2.0 => {
+        false if estimate.change >= 2.0 => {
             format!("{:.*}×", usize::from(change < 8.95), 1.0 + change)
         }
         false if change.abs() < 0.0005 => "0%".into(),
@@ -113,6 +113,7 @@ fn table<'a>(
         let ([before, after], change) = (values(estimate), |size| change(estimate, size));
         let result = match estimate.status {
             Status::Worse => "worse",
+            Status::Open if estimate.is_likely_worse() => "likely worse",
             Status::Open => "undecided",
             Status::Traded => "traded",
             Status::Better => "better",

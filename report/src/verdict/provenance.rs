@@ -23,6 +23,7 @@ fn noise(verdict: &Verdict) -> String {
     };
     let deployments = match verdict.restarted {
         true => "Both sides restarted for every round.",
+        false if verdict.pairs < 2 => "One pair cannot average out the difference between two deployments.",
         false => {
             "The sides did not take turns with a restart for every round, so the intervals also allow for one deployment being faster than another."
         }

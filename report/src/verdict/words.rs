@@ -1,7 +1,6 @@
 //! A verdict's sentences, as plain text for every format.
 
 use infercanary_judge::{Decision, Effect, Estimate, Finding, Statistic, Status, Verdict};
-use infercanary_model::Metric;
 
 use super::{
     measures::{change, movement, title},
@@ -110,7 +109,9 @@ pub(super) fn next_step(verdict: &Verdict) -> Option<String> {
     let Reason::Measure(estimate @ Estimate { status: Status::Open, .. }) = reason(verdict) else {
         return None;
     };
-    let Some(more) = verdict.more_pairs else {
+    // No number of clean pairs undoes a failure that the baseline does not have.
+    let is_new = estimate.statistic == Statistic::Failures && estimate.before == 0.0;
+    let Some(more) = verdict.more_pairs.filter(|_| !is_new) else {
         return Some(match estimate.statistic {
             Statistic::Failures => "Look for them in the server's log. If they are expected, give `delivery` a tolerance.",
             _ => "Look in the report for single runs that were much slower. If both sides have them, use a quieter machine or raise gate.max_pairs.",
@@ -126,18 +127,20 @@ pub(super) fn next_step(verdict: &Verdict) -> Option<String> {
 
 /// The judge's notes, and what a reader of a pass must know about its measures.
 pub fn notes(verdict: &Verdict) -> Vec<String> {
-    let gains = || {
-        let is_speed = |estimate: &&Estimate| {
-            !estimate.statistic.is_counted() && estimate.statistic != Statistic::Typical(Metric::Tpot)
-        };
+    let gains = |loss: &Estimate| {
+        let is_speed =
+            |estimate: &&Estimate| !estimate.statistic.is_counted() && estimate.statistic != loss.statistic;
         let gains = verdict.measures.iter().filter(is_speed).filter(|estimate| estimate.severity < 0.0);
         gains
             .min_by(|a, b| a.severity.total_cmp(&b.severity))
             .map(|gain| format!(", while {}", movement(gain)))
     };
-    let traded = with_status(verdict, Status::Traded).take(MOST_FINDINGS);
-    let mut notes: Vec<_> =
-        traded.map(|loss| format!("A trade: {}{}.", movement(loss), gains().unwrap_or_default())).collect();
+    let traded = with_status(verdict, Status::Traded)
+        .filter(|_| verdict.decision != Decision::Regression)
+        .take(MOST_FINDINGS);
+    let mut notes: Vec<_> = traded
+        .map(|loss| format!("A trade: {}{}.", movement(loss), gains(loss).unwrap_or_default()))
+        .collect();
     if verdict.decision == Decision::Pass {
         let is_wide = |estimate: &Estimate| !estimate.statistic.is_counted() && !estimate.is_within_margin();
         notes.extend(with_status(verdict, Status::Clear).any(is_wide).then(|| match verdict.restarted {

@@ -54,7 +54,16 @@ pub async fn compare(
         probe.check(&patterns).await.with_context(|| format!("the {}", probe.driver.target.name))?;
     }
     let progress = Progress::new(&patterns, 0);
-    let mut machine = Machine { sides, patterns, started, pair: 0, progress, out, runs: Vec::new() };
+    let mut machine = Machine {
+        sides,
+        patterns,
+        started,
+        pair: 0,
+        max_pairs: config.gate.max_pairs,
+        progress,
+        out,
+        runs: Vec::new(),
+    };
     Ok(Judged { verdict: turns::compare(&mut machine, config, earlier).await?, runs: machine.runs })
 }
 
@@ -70,6 +79,7 @@ struct Machine {
     patterns: Vec<Pattern>,
     started: Instant,
     pair: usize,
+    max_pairs: usize,
     progress: Progress,
     out: Option<RunFile>,
     runs: Vec<Run>,
@@ -93,7 +103,7 @@ impl Testbed for Machine {
 
     fn announce(&mut self, pair: usize, to_go: usize) {
         self.pair = pair;
-        self.progress.plan(2 * to_go);
+        self.progress.plan(2 * to_go, 2 * (self.max_pairs + 1).saturating_sub(pair + to_go) as u32);
     }
 
     async fn start(&mut self, role: Role) -> Result<Result<Self::Running, String>> {
