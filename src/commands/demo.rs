@@ -11,7 +11,7 @@ use super::compare::testbed::{self, Deploy, Side};
 use crate::{conclusion, process, selection};
 
 const FAST_SERVER: &str =
-    "sim-step-ms: 1\nsim-request-ms: 0.02\nsim-prompt-token-ms: 0.002\nsim-step-noise: 0.05";
+    "sim-step-ms: 4\nsim-request-ms: 0.08\nsim-prompt-token-ms: 0.02\nsim-step-noise: 0.05";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -117,7 +117,7 @@ fn the_cause_of_one_fault_is_named() {
 }
 
 #[test]
-#[ignore = "takes minutes; docs/causes.md has its result"]
+#[ignore = "is the same with more seeds; docs/causes.md has its result"]
 fn the_cause_of_one_fault_is_named_in_the_full_study() {
     study(1000..1040);
 }
