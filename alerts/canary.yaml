@@ -42,7 +42,7 @@ groups:
         expr: |
           group by (target) (infercanary_target_info{on_demand="false"})
           unless (
-            time() - max by (target) (infercanary_last_run_end_timestamp_seconds)
+            time() - max by (target) (infercanary_last_run_end_timestamp_seconds{pattern!="answers"})
             < 2 * max by (target) (infercanary_target_round_period_seconds)
           )
           unless on (target) infercanary_target_up == 0
@@ -55,7 +55,7 @@ groups:
 
       - alert: InfercanaryRunsInvalid
         expr: |
-          avg by (target) (infercanary_last_run_valid) <= 0.5
+          avg by (target) (infercanary_last_run_valid{pattern!="answers"}) <= 0.5
           unless on (target) infercanary_target_info{on_demand="true"}
         for: 25m
         labels: {severity: warning}

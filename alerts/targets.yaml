@@ -59,6 +59,34 @@ groups:
           description: '{{ printf "%.0f" $value }} more requests than usual went unserved in the latest round.'
           runbook_url: https://github.com/OWNER/infercanary/blob/main/docs/alerts.md#infercanarydeliveryfalling
 
+      # One check tells that most answers are broken. It takes three to tell one bad replica in four from chance.
+      - alert: InfercanaryAnswersBroken
+        expr: |
+          min by (target) (infercanary_answers_sound_ratio) < 0.5
+          or min by (target) (avg_over_time(infercanary_answers_sound_ratio[30m])) < 0.87
+          and min by (target) (infercanary_answers_sound_ratio offset 20m)
+        for: 1m
+        keep_firing_for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.target }} gives broken answers"
+          description: "Only {{ humanizePercentage $value }} of its answers are sound."
+          runbook_url: https://github.com/OWNER/infercanary/blob/main/docs/alerts.md#infercanaryanswersbroken
+
+      # A revision keeps its drift for as long as it lasts, so this ends after six hours.
+      - alert: InfercanaryAnswersDrifted
+        expr: |
+          max by (target) (infercanary_answers_drift_nats > infercanary_answers_drift_limit_nats)
+          unless on (target) (
+            abs(infercanary_answers_drift_nats offset 6h / infercanary_answers_drift_nats - 1) < 0.5
+          )
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.target }} answers differently than before"
+          description: 'Its probabilities have drifted by {{ printf "%.2f" $value }} nats.'
+          runbook_url: https://github.com/OWNER/infercanary/blob/main/docs/alerts.md#infercanaryanswersdrifted
+
       # A sleeping target is not asked, and stays up unless it fails to wake.
       - alert: InfercanaryTargetDown
         expr: |

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
-use infercanary_model::{Event, Load, Outcome, Pattern, run::Run};
+use infercanary_model::{Event, Load, Outcome, Pattern, answers::Question, run::Run};
 use infercanary_probe::Probe;
 
 use crate::process::say;
@@ -66,6 +66,12 @@ impl Progress {
             tracing::warn!("{title}, {}: the run is invalid ({reason}). {}", pattern.name, reason.help());
         }
         Ok(run)
+    }
+
+    /// Checks a target's answers.
+    pub async fn answers(title: &str, probe: &mut Probe, questions: &[Question]) -> Result<Run> {
+        say(format_args!("{title}, answers"));
+        Ok(probe.answers(questions, &mut |_| {}).await?.into())
     }
 
     /// Announces a run, and gives what follows its events.

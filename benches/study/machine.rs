@@ -7,7 +7,8 @@ use futures_util::FutureExt;
 use infercanary_gate::turns::{self, Testbed};
 use infercanary_judge::{Role, Verdict};
 use infercanary_model::{
-    Calibration, Driver, Metric, Pattern, Percentile, config::Config, run::Run, schedule::seed_of_round,
+    Calibration, Driver, Metric, Pattern, Percentile, answers::Question, config::Config, run::Run,
+    schedule::seed_of_round,
 };
 use infercanary_sim::{Faults, Player, Profile, World};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
@@ -196,6 +197,11 @@ impl Testbed for Machine {
             }
         }
         Ok(run)
+    }
+
+    /// Virtual time has no words.
+    async fn answers(&mut self, _: Role, _: &[Question]) -> Result<Option<Run>> {
+        Ok(None)
     }
 
     fn stop(&mut self, (): ()) -> Option<String> {

@@ -3,6 +3,7 @@
 //! Traffic runs on the caller's runtime and the web server on a thread of its own, so a scrape
 //! never waits for traffic and never delays it.
 
+mod answers;
 mod budget;
 mod devices;
 mod holdback;

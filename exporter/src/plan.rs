@@ -1,16 +1,20 @@
 //! What the exporter will do for one target, and what that sends in a day.
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use infercanary_io::http;
 use infercanary_model::{
     Load, Pattern,
-    config::{Config, Objective, Target},
+    answers::{Question, sampled, tokens_at_most},
+    config::{AnswerSettings, Config, Objective, Target},
     schedule::{self, SEEDS},
 };
 use infercanary_probe::Probe;
 
 use crate::{Error, budget::DAY, holdback::HoldBack};
+
+/// The share of a token budget that checks of answers may take.
+const ANSWERS_SHARE: f64 = 0.1;
 
 /// Everything that a target's worker depends on. A reload restarts the worker only if this changes.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +27,37 @@ pub struct Plan {
     pub(crate) hold: Duration,
     /// The tokens of a round under each seed.
     pub(crate) round_tokens: Vec<u64>,
+    pub(crate) answers: Option<AnswerPlan>,
+}
+
+/// How a target's answers are checked.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct AnswerPlan {
+    pub questions: Arc<[Question]>,
+    pub drift_limit: f64,
+    /// The most that a check takes.
+    pub tokens: u64,
+    pub interval: Duration,
+}
+
+impl AnswerPlan {
+    /// None where a check does not fit its share of the budget.
+    fn new(settings: &AnswerSettings, target: &Target) -> Option<Self> {
+        let questions = settings.questions();
+        let once = tokens_at_most(&questions);
+        let tokens = if target.may_be_loaded() { 2 * once + tokens_at_most(&sampled()) } else { once };
+        let days =
+            target.token_budget().map_or(0.0, |budget| tokens as f64 / (ANSWERS_SHARE * budget as f64));
+        if days > 1.0 {
+            tracing::warn!(
+                "{}: answers are not checked, as that takes up to {tokens} tokens, over a tenth of the `token_budget`",
+                target.name
+            );
+            return None;
+        }
+        let interval = settings.interval.max(DAY.mul_f64(days));
+        Some(Self { questions: questions.into(), drift_limit: settings.drift, tokens, interval })
+    }
 }
 
 impl Plan {
@@ -58,6 +93,7 @@ impl Plan {
             max_lag: config.max_lag,
             hold: config.scrape_interval * 2,
             round_tokens,
+            answers: config.answers().and_then(|settings| AnswerPlan::new(settings, target)),
         };
         plan.probe().map(|_| plan)
     }
@@ -110,6 +146,9 @@ impl fmt::Display for Plan {
         match self.target.token_budget() {
             Some(budget) => write!(f, " (token_budget: {budget})")?,
             None => f.write_str(" (no token_budget)")?,
+        }
+        if let Some(AnswerPlan { tokens, interval, .. }) = &self.answers {
+            write!(f, "; answers take up to {tokens} tokens, at most every {:.0} s", interval.as_secs_f64())?;
         }
         for pattern in &self.patterns {
             if let Load::Trace(trace) = &pattern.load {

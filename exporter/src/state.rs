@@ -14,6 +14,7 @@ use infercanary_model::{
 };
 
 use crate::{
+    answers::Watch,
     budget::Budget,
     devices::Devices,
     leases::LeaseSlot,
@@ -64,6 +65,7 @@ pub(crate) struct Status {
     /// Rounds begun, which decides the next seed.
     pub rounds: u64,
     pub budget: Budget,
+    pub answers: Watch,
 }
 
 pub(crate) struct Entry {
@@ -90,15 +92,19 @@ impl Entry {
                 .cloned()
                 .unwrap_or_else(|| LivePattern::new(pattern, &plan.objectives))
         };
-        let Status { mut last_runs, rounds, budget, .. } = before.map(Self::status).unwrap_or_default();
-        last_runs.retain(|name, _| plan.patterns.iter().any(|pattern| pattern.name == *name));
+        let Status { mut last_runs, rounds, budget, answers, .. } =
+            before.map(Self::status).unwrap_or_default();
+        last_runs.retain(|name, run| match run.summary.answers {
+            Some(_) => plan.answers.is_some(),
+            None => plan.patterns.iter().any(|pattern| pattern.name == *name),
+        });
         Self {
             live: plan.patterns.iter().map(live).collect(),
             setup_tokens: live::token_counters(),
             cold_starts: Counters::new([false, true]),
             lease_slot: LeaseSlot::default(),
             devices: before.map(|before| before.devices.clone()).unwrap_or_default(),
-            status: Mutex::new(Status { last_runs, rounds, budget, ..Status::default() }),
+            status: Mutex::new(Status { last_runs, rounds, budget, answers, ..Status::default() }),
             plan,
         }
     }

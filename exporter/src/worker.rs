@@ -7,7 +7,7 @@ use std::{
 
 use infercanary_io::Error;
 use infercanary_model::{
-    Event, Pattern, Summary,
+    Event, Identity, Pattern, Summary, answers,
     config::Sleeps,
     lease::Lease,
     schedule::{SEEDS, seed_of_round},
@@ -19,7 +19,7 @@ use tokio::time::{sleep, sleep_until};
 use crate::{
     live::LivePattern,
     lock,
-    state::{Activity, Entry},
+    state::{Activity, Entry, Published},
     tails::Tails,
 };
 
@@ -60,13 +60,16 @@ impl Worker {
         let target = &entry.plan.target;
         loop {
             let seed = entry.update(|status| seed_of_round(status.rounds));
-            self.afford(seed).await;
+            self.afford(entry.plan.round_tokens[seed as usize]).await;
             let next_round = Instant::now() + target.interval();
             if let Some(sleeps) = target.sleeps {
                 self.wake(sleeps, has_slept).await;
             }
             entry.update(|status| status.rounds += 1);
             self.round(seed).await;
+            if self.are_answers_due() {
+                self.answers().await;
+            }
             if target.sleeps.is_some() {
                 entry.update(|status| status.activity = Activity::Silent);
                 sleep_until(next_round.max(Instant::now() + entry.plan.silence()).into()).await;
@@ -94,21 +97,25 @@ impl Worker {
         target.calibration = target.calibration.or(lease.calibration);
         self.probe.retarget(target);
         entry.lease_slot.report(|progress| progress.origin = self.probe.driver.origin.clone());
-        loop {
+        for round in 0_u64.. {
             entry.update(|status| status.activity = Activity::Waiting);
             let seed = entry.lease_slot.next_seed().await % SEEDS;
-            self.afford(seed).await;
+            if round == 0 {
+                self.await_target(&entry.plan.patterns[0]).await;
+                self.answers().await;
+            }
+            self.afford(entry.plan.round_tokens[seed as usize]).await;
             self.round(seed).await;
             entry.lease_slot.report(|progress| progress.rounds += 1);
         }
     }
 
-    async fn afford(&self, seed: u32) {
+    async fn afford(&self, tokens: u64) {
         let plan = &self.entry.plan;
         let Some(daily) = plan.target.token_budget() else { return };
         // Booked on a copy, so that a reload during the wait does not charge for a round never sent.
         let mut budget = self.entry.update(|status| status.budget);
-        let wait = budget.book(EPOCH.elapsed(), plan.round_tokens[seed as usize], daily);
+        let wait = budget.book(EPOCH.elapsed(), tokens, daily);
         if !wait.is_zero() {
             tracing::info!(
                 "{}: the next round waits {:.0} s for its token budget",
@@ -119,6 +126,38 @@ impl Worker {
             sleep(wait).await;
         }
         self.entry.update(|status| status.budget = budget);
+    }
+
+    /// After their interval, and at once for a new revision, or on a dedicated target a new deployment.
+    fn are_answers_due(&self) -> bool {
+        let (plan, status) = (&self.entry.plan, self.entry.status());
+        let latest = status.last_runs.values().max_by_key(|run| run.at).map(|run| &run.summary.identity);
+        let is_fresh = |asked: &Arc<Published>| {
+            let known = &asked.summary.identity;
+            let is_same = |now: &Identity| {
+                now.revision == known.revision && (!now.dedicated || now.deployment == known.deployment)
+            };
+            plan.answers.as_ref().is_some_and(|answers| asked.at.elapsed() < answers.interval)
+                && latest.is_none_or(is_same)
+        };
+        status.up == Some(true) && !status.last_runs.get(answers::PATTERN).is_some_and(is_fresh)
+    }
+
+    async fn answers(&mut self) {
+        let entry = self.entry.clone();
+        let Some(plan) = &entry.plan.answers else { return };
+        self.afford(plan.tokens).await;
+        entry.update(|status| status.activity = Activity::Running);
+        let asked = self.probe.answers(&plan.questions, &mut |event| observe(&entry, None, event)).await;
+        self.end_run();
+        let Ok(summary) = asked.inspect_err(|error| self.note(Some(error))) else { return };
+        // Each lease of an on-demand target is of another server.
+        if summary.valid && !entry.plan.target.on_demand {
+            let mut watch = entry.status().answers;
+            watch.add(summary.clone().into(), plan.drift_limit);
+            entry.update(|status| status.answers = watch);
+        }
+        entry.publish(summary);
     }
 
     /// The first waking is not a cold start, as nothing shows that the server was asleep.

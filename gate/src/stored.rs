@@ -92,6 +92,19 @@ impl<'a> Source<'a> {
         self.runs.iter().rev().filter(is_own).find_map(Summary::calibration)
     }
 
+    /// Takes a check of answers with its texts and log probabilities, in place of what the store has of it.
+    pub(crate) fn complete(&mut self, whole: Summary) {
+        let is_same = |run: &Summary| {
+            (&run.origin, &run.pattern, run.sequence) == (&whole.origin, &whole.pattern, whole.sequence)
+        };
+        let latest = self.runs.last().map(|run| &run.identity.revision);
+        if self.store.is_some() && self.revision.as_ref().or(latest) == Some(&whole.identity.revision) {
+            self.runs.retain(|run| !is_same(run));
+            let later = self.runs.partition_point(|run| run.ended <= whole.ended);
+            self.runs.insert(later, whole);
+        }
+    }
+
     async fn read(&mut self, window: Duration) -> Result<()> {
         let Some(store) = self.store else { return Ok(()) };
         (self.runs, self.missing) = match store.runs(self.label, self.revision.as_deref(), window).await {

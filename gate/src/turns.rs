@@ -3,9 +3,13 @@
 use std::{ops::ControlFlow, time::Duration};
 
 use anyhow::{Result, bail};
-use infercanary_judge::{Case, Missing, Note, Role, Side, Verdict, judge};
+use infercanary_judge::{Case, Finding, Kind, Missing, Note, Role, Side, Verdict, judge};
 use infercanary_model::{
-    Calibration, Driver, Pattern, Summary, config::Config, run::Run, schedule::seed_of_round,
+    Calibration, Driver, Pattern, Summary,
+    answers::Question,
+    config::{Config, Only},
+    run::Run,
+    schedule::seed_of_round,
 };
 
 use crate::measure::{Pairs, until_decided};
@@ -27,6 +31,8 @@ pub trait Testbed {
     /// Brings a side's server up and warms it. Where it does not start, the end of its log says why.
     async fn start(&mut self, role: Role) -> Result<Result<Self::Running, String>>;
     async fn run(&mut self, role: Role, pattern: &Pattern, seed: u32) -> Result<Run>;
+    /// Checks its answers, unless it has none to give.
+    async fn answers(&mut self, role: Role, questions: &[Question]) -> Result<Option<Run>>;
     /// Stops a server. If it had already ended, this gives the end of its log.
     fn stop(&mut self, server: Self::Running) -> Option<String>;
     /// Stores a run as soon as it has ended.
@@ -42,7 +48,8 @@ pub async fn compare(
 ) -> Result<Verdict> {
     let [baseline, candidate, history] = earlier;
     let driver = testbed.side(Role::Candidate).1;
-    let last = candidate.iter().rfind(|run| run.identity.revision == driver.revision());
+    let last =
+        candidate.iter().rfind(|run| run.answers.is_none() && run.identity.revision == driver.revision());
     let (patterns, first_round) =
         (config.patterns_for(&driver.target), last.map_or(0, |run| u64::from(run.seed) + 1));
     let runs = [baseline, candidate];
@@ -99,7 +106,10 @@ impl<T: Testbed> Pairs for Turns<'_, T> {
             // The baseline starts first. Sized by its own count, a longer chat template would cost the candidate nothing.
             let sizing = self.testbed.side(Role::Baseline).1.sizing();
             self.testbed.size_prompts(role, sizing);
-            for pattern in &self.patterns {
+            let is_broken = self.pairs == 1 && self.ask(role).await?;
+            for pattern in
+                self.patterns.iter().filter(|_| !is_broken && self.config.only != Some(Only::Answers))
+            {
                 let run = self.testbed.run(role, pattern, seed).await?;
                 self.runs[role as usize].push(run.summary.clone());
                 self.testbed.keep(run)?;
@@ -111,6 +121,18 @@ impl<T: Testbed> Pairs for Turns<'_, T> {
 }
 
 impl<T: Testbed> Turns<'_, T> {
+    /// Checks a side's answers, and says whether they are a regression, which no traffic would undo.
+    async fn ask(&mut self, role: Role) -> Result<bool> {
+        let Some(settings) = self.config.answers() else { return Ok(false) };
+        let Some(run) = self.testbed.answers(role, &settings.questions()).await? else { return Ok(false) };
+        self.runs[role as usize].push(run.summary.clone());
+        self.testbed.keep(run)?;
+        let is_about_answers = |finding: &Finding| {
+            matches!(finding.kind(), Kind::BrokenAnswers | Kind::Drift | Kind::LostAbility)
+        };
+        Ok(role == Role::Candidate && self.judge(None, false).findings.iter().any(is_about_answers))
+    }
+
     fn without_candidate(&mut self, seed: u32, log: &str) -> Result<Verdict> {
         let ((label, driver), now) = (self.testbed.side(Role::Candidate), self.testbed.clock().1);
         let record = Summary::failed_start(&driver.target, &self.patterns[0], driver.revision(), seed, now);

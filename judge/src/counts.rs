@@ -1,4 +1,4 @@
-//! The measures that are counted over all pairs: failures, stalls and goodput.
+//! The measures that are counted over all pairs: failures, flawed replies, stalls and goodput.
 //!
 //! They are pooled, because a median over runs would outvote the one run that matters.
 
@@ -8,7 +8,7 @@ use infercanary_model::{Figure, Metric, Percentile, Summary};
 use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, Normal};
 
 use crate::{
-    Count, Estimate, Statistic, Status,
+    Count, Estimate, Flaw, Statistic, Status,
     declared::{Cell, Declared},
     pairs::Pair,
     sequential::{INTERVAL_LEVEL, Interval, Look},
@@ -57,7 +57,7 @@ pub(crate) fn estimate(measure: &Declared<'_>, look: Look) -> Option<Estimate> {
         let estimate = pooled(&part, Look { among: patterns.len(), ..look })?;
         // Where both sides fail now and then, some pattern always has a few more.
         let [before, after] = estimate.counts?;
-        (measure.statistic != Statistic::Failures
+        (matches!(measure.statistic, Statistic::Stalls(_))
             || chance(before, after) < CHANCE_LEVEL / patterns.len() as f64)
             .then_some(estimate)
     };
@@ -72,6 +72,7 @@ fn pooled(measure: &Declared<'_>, look: Look) -> Option<Estimate> {
     let of_cells = |cells: &[Cell<'_>]| match statistic {
         Statistic::Stalls(metric) => stalls(metric, cells),
         Statistic::Goodput => (not_good(cells), [None; 2]),
+        Statistic::Flawed(flaw) => (flawed(flaw, cells), [None; 2]),
         _ => (failures(cells), [None; 2]),
     };
     let ([before, after], longest) = of_cells(cells);
@@ -102,6 +103,14 @@ fn pooled(measure: &Declared<'_>, look: Look) -> Option<Estimate> {
     let status = match interval.status(by_interval) {
         Status::Worse => Status::Worse,
         _ if is_longer && worst > LONGEST_FREEZE => Status::Open,
+        // Replies that end by themselves differ in every run, so chance need not wait for the last pair.
+        Status::Open
+            if matches!(statistic, Statistic::Flawed(_))
+                && before.events > 0
+                && chance(before, after) >= CHANCE_LEVEL =>
+        {
+            Status::Clear
+        }
         Status::Open if (change <= 0.0 && !is_longer) || (look.last && by_chance) => Status::Clear,
         status => status,
     };
@@ -137,6 +146,33 @@ fn failures(cells: &[Cell<'_>]) -> [Count; 2] {
         judged.map(|run| paired.failures(run)).chain(paired.mistimed.iter().map(|run| paired.errors(run)))
     });
     [Count::sum(before), Count::sum(after)]
+}
+
+/// Counts nothing where no reply on either side has the flaw, so that it takes no row in a verdict.
+fn flawed(flaw: Flaw, cells: &[Cell<'_>]) -> [Count; 2] {
+    let mut all = Vec::new();
+    for Cell { paired, .. } in cells {
+        for name in paired.shapes() {
+            let calls_tools = paired
+                .partners()
+                .any(|run| run.shapes.get(name).and_then(|shape| shape.tool_replies) > Some(0));
+            let count = |run: &Summary| {
+                let shape = run.shapes.get(name)?;
+                let served = shape[Metric::ServedE2e].count;
+                let events = match flaw {
+                    Flaw::Empty => shape.empty_replies?,
+                    Flaw::Cut => shape.short_replies,
+                    Flaw::NoCall => served.saturating_sub(shape.tool_replies.filter(|_| calls_tools)?),
+                };
+                Some((events, served))
+            };
+            all.extend(
+                paired.pairs.iter().filter_map(|pair| count(pair.baseline).zip(count(pair.candidate))),
+            );
+        }
+    }
+    let counts = [Count::sum(all.iter().map(|pair| pair.0)), Count::sum(all.iter().map(|pair| pair.1))];
+    if counts.iter().any(|count| count.events > 0) { counts } else { Default::default() }
 }
 
 fn not_good(cells: &[Cell<'_>]) -> [Count; 2] {

@@ -7,12 +7,14 @@ use infercanary_model::{
     config::{Gate, Tolerance},
 };
 
-use crate::{Scope, Statistic, pairs::Paired};
+use crate::{Flaw, Scope, Statistic, pairs::Paired};
 
 /// A shape with fewer served requests in a run counts only together with the others.
 pub(crate) const FEWEST_REQUESTS: f64 = 3.0;
 /// The margin of delivery under overload. No setting for latency changes it.
 const DELIVERY_MARGIN: f64 = 0.1;
+/// The margin of flawed replies, as a share of those served. A sound model has one now and then.
+const FLAW_MARGIN: f64 = 0.02;
 /// The margin of stalls, as a share of the rounds. A machine that freezes that often measures nothing.
 const STALL_MARGIN: f64 = 0.5;
 /// The same under overload. It is for pauses that the load itself brings about, in nearly every round.
@@ -103,6 +105,9 @@ pub(crate) fn all<'a>(patterns: &'a [Paired<'a>], gate: &Gate) -> Vec<Declared<'
     for (statistic, scope, margin, sensitivity) in [
         (Statistic::Delivery, Scope::Overload, DELIVERY_MARGIN, 0.5),
         (Statistic::Failures, Scope::All, 0.0, 0.0),
+        (Statistic::Flawed(Flaw::Empty), Scope::All, FLAW_MARGIN, 0.0),
+        (Statistic::Flawed(Flaw::Cut), Scope::All, FLAW_MARGIN, 0.0),
+        (Statistic::Flawed(Flaw::NoCall), Scope::All, FLAW_MARGIN, 0.0),
         (Statistic::Stalls(Metric::ServedTtft), Scope::Calm, STALL_MARGIN, 0.0),
         (Statistic::Stalls(Metric::ServedE2e), Scope::Calm, STALL_MARGIN, 0.0),
         (Statistic::Stalls(Metric::LongestGap), Scope::Calm, STALL_MARGIN, 0.0),
@@ -176,20 +181,23 @@ pub(crate) fn allowance(statistic: Statistic, cell: Cell<'_>, default_margin: f6
             Measure::Latency(metric, percentile) => {
                 Measure::Latency(metric.served(), percentile) == statistic.measure()
             }
-            Measure::Delivery => matches!(statistic, Statistic::Failures | Statistic::Delivery),
+            Measure::Delivery => {
+                matches!(statistic, Statistic::Failures | Statistic::Flawed(_) | Statistic::Delivery)
+            }
         });
         match (named, statistic) {
             (Some(false), _) => {}
             // The rule's own p99 is judged in the place of the stalls.
             (Some(true), Statistic::Stalls(_)) => ignored = true,
             // A rule without a measure is about speed, unless it leaves out everything.
-            (None, Statistic::Failures | Statistic::Delivery | Statistic::Stalls(_)) => {
-                ignored |= rule.ignore
-            }
+            (
+                None,
+                Statistic::Failures | Statistic::Flawed(_) | Statistic::Delivery | Statistic::Stalls(_),
+            ) => ignored |= rule.ignore,
             _ => {
                 // A broad rule that loosens the narrowest measure must not tighten the wide ones beside it.
                 let loosens = |share: f64| match statistic {
-                    Statistic::Delivery => true,
+                    Statistic::Delivery | Statistic::Flawed(_) => true,
                     _ => named.is_none() && share >= gate.margin.0 / 2.0,
                 };
                 let widened =

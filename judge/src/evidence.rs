@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use infercanary_model::{Invalid, Reason, Summary, config::Target};
+use infercanary_model::{Invalid, Kind, Reason, Summary, config::Target};
 
 use crate::{Case, Side};
 
@@ -50,23 +50,27 @@ pub(crate) struct Runs<'a> {
     pub own: Vec<&'a Summary>,
     /// Those of its own that may be paired.
     pub usable: Vec<&'a Summary>,
+    /// The valid checks of answers of its own revision. The other lists have none.
+    pub answers: Vec<&'a Summary>,
 }
 
 impl<'a> Runs<'a> {
     fn new(side: &Side<'a>, patterns: &[String]) -> Self {
-        let all = distinct(side.runs);
+        let mut all = distinct(side.runs);
         let revision = side.revision.or(all.last().map(|run| &*run.identity.revision)).unwrap_or_default();
+        let checks = all.extract_if(.., |run| run.kind == Kind::Answers);
+        let answers = checks.filter(|run| run.valid && run.identity.revision == revision).collect();
         let is_own = |run: &&Summary| {
             run.identity.revision == revision && (patterns.is_empty() || patterns.contains(&run.pattern))
         };
         let own: Vec<_> = all.iter().copied().filter(is_own).collect();
         let usable = own.iter().copied().filter(|run| usable(run)).collect();
-        Self { revision, all, own, usable }
+        Self { revision, all, own, usable, answers }
     }
 
     /// The run that says what the side is now.
     pub(crate) fn latest(&self) -> Option<&'a Summary> {
-        self.usable.last().or(self.own.last()).copied()
+        self.usable.last().or(self.own.last()).or(self.answers.last()).copied()
     }
 }
 
@@ -97,6 +101,9 @@ impl<'a> Evidence<'a> {
         let too_old = baseline.usable.extract_if(.., |run| run.ended < oldest).collect();
         let expired = candidate.own.extract_if(.., |run| run.ended < oldest).collect();
         candidate.usable.retain(|run| run.ended >= oldest);
+        [&mut baseline, &mut candidate]
+            .into_iter()
+            .for_each(|side| side.answers.retain(|run| run.ended >= oldest));
         let gpu = candidate.usable.iter().rev().map(|run| &run.identity.gpu).find(|gpu| !gpu.is_empty());
         let differs = |other: &String| !other.is_empty() && gpu.is_some_and(|gpu| gpu != other);
         let other_gpu = baseline.usable.extract_if(.., |run| differs(&run.identity.gpu)).collect();

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use infercanary_model::{Calibration, Measure, config::Objective};
+use infercanary_model::{Calibration, Measure, answers::Fault, config::Objective};
 use serde::Serialize;
+
+use crate::answers::{Ability, Unasked};
 
 /// One of the two sides of a comparison.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -40,6 +42,9 @@ pub enum Kind {
     DidNotStart,
     Erratic,
     Objective,
+    BrokenAnswers,
+    Drift,
+    LostAbility,
     SameRuns,
     UnchangedProcess,
     OtherGpu,
@@ -67,6 +72,11 @@ pub enum Problem {
     DidNotStartEarlier,
     WorseWithoutPartner { seed: u32, figure: Subject },
     Objective(Miss),
+    Broken { prompt: String, fault: Fault, count: usize, of: usize },
+    Drifted { prompt: Option<String>, nats: f64, limit: f64 },
+    OtherChoices { greedy: bool, shares: [f64; 2] },
+    Lost(Ability),
+    NoAnswers(Role),
     SameRuns { count: usize, runs: usize },
     UnchangedProcess,
     OtherGpu(String, String),
@@ -117,6 +127,9 @@ impl Finding {
             DidNotStart { .. } | DidNotStartEarlier => Kind::DidNotStart,
             WorseWithoutPartner { .. } => Kind::Erratic,
             Objective(_) => Kind::Objective,
+            Broken { .. } => Kind::BrokenAnswers,
+            Drifted { .. } | OtherChoices { .. } => Kind::Drift,
+            Lost(_) => Kind::LostAbility,
             SameRuns { .. } => Kind::SameRuns,
             UnchangedProcess => Kind::UnchangedProcess,
             OtherGpu(..) => Kind::OtherGpu,
@@ -125,7 +138,7 @@ impl Finding {
             SeveralTargets(..) => Kind::SeveralTargets,
             DeadBaseline { .. } => Kind::DeadBaseline,
             BusyBaseline { .. } => Kind::BusyBaseline,
-            Incomplete(_) | SkippedRuns { .. } => Kind::MissingRuns,
+            Incomplete(_) | SkippedRuns { .. } | NoAnswers(_) => Kind::MissingRuns,
             Restarted | MostlyInvalid { .. } => Kind::InvalidRuns,
             DatedAhead { .. } => Kind::ClockJump,
             MissingFigure(..) | TooFewRequests => Kind::MissingFigures,
@@ -160,6 +173,9 @@ pub enum Note {
     OtherCount { words: f64, tokens: (f64, f64) },
     Unguarded { process: bool, traffic: bool },
     Crashed(Role),
+    Unasked(Unasked),
+    Ignored(Problem),
+    Unconfirmed(Problem),
     MissedSometimes { pattern: String, miss: Miss },
     Stopped(Stop),
 }
@@ -184,6 +200,7 @@ pub enum Unchecked {
     Overload,
     Calm,
     Template,
+    Answers(Unasked),
     /// Those for this pattern, which has no pairs.
     Objectives(String),
 }

@@ -1,5 +1,6 @@
 //! From summaries to a verdict. `docs/gate.md` states the test on one page.
 
+pub mod answers;
 mod case;
 mod counts;
 mod declared;
@@ -20,13 +21,13 @@ mod trades;
 mod variance;
 mod verdict;
 
-use infercanary_model::Metric;
+use infercanary_model::{Metric, config::Only};
 
 pub use self::{
     case::{Case, FEWEST_PAIRS, REVISION_ROUNDS, Side},
     finding::*,
     history::FEWEST_REPEATS,
-    statistic::Statistic,
+    statistic::{Flaw, Statistic},
     verdict::*,
 };
 use self::{
@@ -39,7 +40,9 @@ use self::{
 
 pub fn judge(case: &Case<'_>) -> Verdict {
     let evidence = Evidence::new(case);
-    let (patterns, gate) = (pairs::of_patterns(case, &evidence), &case.config.gate);
+    let (gate, only_answers) = (&case.config.gate, case.config.only == Some(Only::Answers));
+    let patterns = if only_answers { Vec::new() } else { pairs::of_patterns(case, &evidence) };
+    let answers = answers::judge(case, &evidence);
     let pairs = patterns.iter().map(|paired| paired.count).filter(|count| *count > 0).min().unwrap_or(0);
     let attempts = patterns
         .iter()
@@ -75,7 +78,12 @@ pub fn judge(case: &Case<'_>) -> Verdict {
         let is_detail =
             estimate.scope > Scope::Calm || estimate.statistic == Statistic::Stalls(Metric::ServedE2e);
         let is_doubtful = estimate.status == Status::Open && !estimate.is_likely_worse();
-        (estimate.status, is_doubtful, estimate.statistic != Statistic::Failures, is_detail)
+        (
+            estimate.status,
+            is_doubtful,
+            !matches!(estimate.statistic, Statistic::Failures | Statistic::Flawed(_)),
+            is_detail,
+        )
     };
     // Among those that are worse, the largest change is what users feel, however narrow another's margin is.
     let size = |estimate: &Estimate| match estimate.status {
@@ -83,10 +91,13 @@ pub fn judge(case: &Case<'_>) -> Verdict {
         _ => estimate.severity.abs(),
     };
     measures.sort_by(|a, b| place(a).cmp(&place(b)).then(size(b).total_cmp(&size(a))));
-    let mut findings = [provenance::findings(case, &evidence, &patterns), unfair, missed].concat();
+    let mut findings =
+        [provenance::findings(case, &evidence, &patterns), unfair, missed, answers.findings].concat();
+    findings.retain(|finding| !only_answers || finding.kind() != Kind::TooFewPairs);
+    notes.extend(answers.notes);
     findings.sort_by_key(|finding| (finding.effect, finding.kind() == Kind::TooFewPairs));
 
-    let decision = decide(&measures, &findings);
+    let decision = decide(&measures, &findings, only_answers);
     // A regression needs no more pairs.
     findings.retain(|finding| decision != Decision::Regression || finding.kind() != Kind::TooFewPairs);
 
@@ -99,9 +110,13 @@ pub fn judge(case: &Case<'_>) -> Verdict {
         explanation: explanation(&measures, &patterns),
         findings,
         notes,
-        is_last,
+        is_last: is_last || only_answers,
         restarted: lasting == 0.0,
-        unchecked: notes::unchecked(&patterns, &case.config.objectives),
+        unchecked: notes::unchecked(&patterns, &case.config.objectives)
+            .into_iter()
+            .chain(answers.unasked.into_iter().map(Unchecked::Answers))
+            .collect(),
+        answers: answers.compared,
         measures,
         log_tail: None,
     };
@@ -142,9 +157,10 @@ fn estimates<'a>(case: &Case<'_>, patterns: &'a [Paired<'a>], lasting: f64, last
     measures.iter().chain([&goodput]).filter_map(estimate).chain(traded).collect()
 }
 
-fn decide(measures: &[Estimate], findings: &[Finding]) -> Decision {
+fn decide(measures: &[Estimate], findings: &[Finding], only_answers: bool) -> Decision {
     match (measures.first().map(|worst| worst.status), findings.first().map(|finding| finding.effect)) {
         (Some(Status::Worse), _) | (_, Some(Effect::Regression)) => Decision::Regression,
+        (None, None) if only_answers => Decision::Pass,
         (Some(Status::Open) | None, _) | (_, Some(_)) => Decision::Inconclusive,
         _ => Decision::Pass,
     }

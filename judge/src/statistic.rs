@@ -12,6 +12,8 @@ const LEAST: f64 = 1e-6;
 pub enum Statistic {
     /// Requests that were not served, but for those that an overloaded server sheds.
     Failures,
+    /// Served replies that are of no use.
+    Flawed(Flaw),
     /// The trimmed geometric mean of a latency of served requests.
     Typical(Metric),
     Quantile(Metric, Percentile),
@@ -25,6 +27,15 @@ pub enum Statistic {
     Goodput,
 }
 
+/// What is wrong with a reply that ended normally.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Flaw {
+    Empty,
+    Cut,
+    /// It is text, in a shape in which the baseline calls tools.
+    NoCall,
+}
+
 impl Statistic {
     /// Its name in a config's tolerances and objectives.
     pub fn measure(self) -> Measure {
@@ -32,13 +43,15 @@ impl Statistic {
             Self::Typical(metric) => Measure::Latency(metric, Percentile::P50),
             Self::Quantile(metric, percentile) => Measure::Latency(metric, percentile),
             Self::Stalls(metric) => Measure::Latency(metric, Percentile::P99),
-            Self::Failures | Self::Capacity | Self::Delivery | Self::Goodput => Measure::Delivery,
+            Self::Failures | Self::Flawed(_) | Self::Capacity | Self::Delivery | Self::Goodput => {
+                Measure::Delivery
+            }
         }
     }
 
     /// Whether it is a share of counts, whose change is a difference and not a ratio.
     pub fn is_counted(self) -> bool {
-        matches!(self, Self::Failures | Self::Stalls(_) | Self::Goodput)
+        matches!(self, Self::Failures | Self::Flawed(_) | Self::Stalls(_) | Self::Goodput)
     }
 
     /// 1 where more is worse, and -1 where less is.
@@ -66,7 +79,7 @@ impl Statistic {
             Self::Delivery => {
                 both(&|run| Some(served(run) / run.offered.saturating_sub(run.outcomes.dropped) as f64))
             }
-            Self::Failures | Self::Stalls(_) | Self::Goodput => None,
+            Self::Failures | Self::Flawed(_) | Self::Stalls(_) | Self::Goodput => None,
         }
     }
 

@@ -4,8 +4,8 @@ use infercanary_model::Summary;
 use serde::Serialize;
 
 use crate::{
-    Effect, Finding, Note, Problem, Statistic, Unchecked, declared::Declared, explain::Explanation,
-    sequential::Interval,
+    Effect, Finding, Note, Problem, Statistic, Unchecked, answers::Compared, declared::Declared,
+    explain::Explanation, sequential::Interval,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -187,6 +187,8 @@ pub struct Verdict {
     pub unchecked: Vec<Unchecked>,
     /// Every measure, the worst first.
     pub measures: Vec<Estimate>,
+    /// Both sides' answers, where both have some.
+    pub answers: Option<Compared>,
     /// The end of the log of a server that did not start, or that ended under load.
     pub log_tail: Option<String>,
 }

@@ -1,10 +1,11 @@
 //! The one loop that runs a pattern, over real sockets and in the simulator's virtual time alike.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, ops::Range, time::Duration};
 
 use crate::{
-    Attempt, Calibration, Ending, Identity, Invalid, Kind, Pattern, Planned, Reason, ServerInfo,
-    ServerReading, Usage,
+    Attempt, Calibration, Ending, Identity, Invalid, Kind, Pattern, Planned, Reason, ServedModel, ServerInfo,
+    ServerReading, Summary, Usage,
+    answers::{self, Answers},
     config::{Objective, Target},
     gpu::GpuSample,
     recorder::{Heading, Recorder},
@@ -68,7 +69,7 @@ pub enum Event<'a> {
     HeldBack,
     /// The server and its GPUs were read.
     Read(&'a Reading),
-    /// A request outside any run was served, to calibrate prompts or to wake the server.
+    /// A request outside any run was served, to calibrate prompts, check answers or wake the server.
     Setup(Usage),
 }
 
@@ -208,9 +209,9 @@ impl Driver {
         let jumped = (ended - started - duration.as_secs_f64()).abs() > 1.0 + duration.as_secs_f64() / 1e3;
         let invalid = changed.then_some(Invalid::ServerChanged).or(jumped.then_some(Invalid::ClockJump));
         let heading = Heading {
+            sequence: next_sequence(&mut self.sequences, &pattern.name),
             target: &self.target,
             origin: &self.origin,
-            sequence: *self.sequences.entry(pattern.name.clone()).and_modify(|runs| *runs += 1).or_insert(1),
             seed,
             ended,
             duration,
@@ -220,6 +221,35 @@ impl Driver {
             send_lag: lateness.lag(0.99),
         };
         recorder.finish(heading)
+    }
+
+    /// A check of answers as a run. `readings` are from before and after it, and `span` is in Unix seconds.
+    pub fn answered(
+        &mut self,
+        answers: Answers,
+        readings: [&Reading; 2],
+        after: Option<ServerInfo>,
+        span: Range<f64>,
+    ) -> Summary {
+        let mut starts = ProcessStarts::new(span.start);
+        readings.iter().for_each(|reading| starts.add(&reading.0));
+        let changed =
+            starts.restarted() || after.as_ref().is_some_and(|after| self.server.contradicts(after));
+        let ServedModel { context, listed, .. } = self.server.model.clone();
+        Summary {
+            target: self.target.name.clone(),
+            pattern: answers::PATTERN.into(),
+            kind: Kind::Answers,
+            valid: !changed,
+            invalid_reason: changed.then_some(Invalid::ServerChanged),
+            origin: self.origin.clone(),
+            sequence: next_sequence(&mut self.sequences, answers::PATTERN),
+            ended: (span.end * 1e3).round() / 1e3,
+            duration: ((span.end - span.start) * 1e3).round() / 1e3,
+            identity: self.identity(after, starts.deployment()),
+            answers: Some(Answers { context, models: listed, ..answers }.into()),
+            ..Summary::default()
+        }
     }
 
     fn identity(&self, after: Option<ServerInfo>, deployment: String) -> Identity {
@@ -235,4 +265,8 @@ impl Driver {
             dedicated: self.target.dedicated,
         }
     }
+}
+
+fn next_sequence(sequences: &mut HashMap<String, u64>, pattern: &str) -> u64 {
+    *sequences.entry(pattern.into()).and_modify(|runs| *runs += 1).or_insert(1)
 }

@@ -17,6 +17,10 @@ named_enum! {
         TemplateTokens = "template_tokens",
         /// Tokens that the server counts for a word of a generated prompt.
         TokensPerWord = "tokens_per_word",
+        /// How long the server took to start, in the first run after `compare --serve` has started it.
+        Start = "start_seconds",
+        /// How long its first reply then took.
+        FirstReply = "first_reply_seconds",
         /// Served requests per second.
         Throughput = "served_requests_per_second",
         /// Output tokens of served requests per second.

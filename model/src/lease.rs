@@ -8,6 +8,8 @@ use crate::Calibration;
 
 /// The control endpoint. The target's name follows it. `PUT` takes or renews a lease, `DELETE` ends it.
 pub const PATH: &str = "/api/v1/leases";
+/// After the name of any target, `GET` of this gives its latest check of answers.
+pub const ANSWERS: &str = "answers";
 /// A lease that is not renewed ends after this long, so a cancelled job frees its target.
 pub const LIFETIME: Duration = Duration::from_secs(60);
 

@@ -3,6 +3,7 @@
 //! Nothing here reads a clock, a socket or a file, so the same code serves real traffic and
 //! virtual time.
 
+pub mod answers;
 pub mod builtin;
 mod calibration;
 mod cell;

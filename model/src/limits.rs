@@ -32,3 +32,9 @@ pub const STREAM_LINE_BYTES: usize = 1 << 20;
 pub const METRICS_BYTES: usize = 32 << 20;
 /// Any other page, such as the list of models.
 pub const PAGE_BYTES: usize = 4 << 20;
+/// A user's prompts in the check of answers.
+pub const OWN_PROMPTS: usize = 100;
+/// The reply to one of them.
+pub const ANSWER_TOKENS: u32 = 8_192;
+/// The listed models that a check of answers keeps.
+pub const LISTED_MODELS: usize = 64;

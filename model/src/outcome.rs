@@ -35,6 +35,8 @@ named_enum! {
         Stream = "stream_error",
         /// The stream ended without a finish reason or without a token.
         Incomplete = "incomplete",
+        /// The reply ended early without any text.
+        Empty = "empty",
         /// The reply was no completion stream, or ran far past any sane size.
         Malformed = "malformed",
         /// The client ran out of sockets or memory, which makes the run invalid.

@@ -29,6 +29,8 @@ named_enum! {
         ClosedLoop = "closed_loop",
         /// A recorded trace, in an open loop.
         Trace = "trace",
+        /// No schedule: the run is a check of answers.
+        Answers = "answers",
     }
 }
 

@@ -35,6 +35,8 @@ impl ShapeLog {
         summary.output_tokens += u64::from(usage.output_tokens);
         summary.asked_tokens += u64::from(planned.output_tokens);
         summary.short_replies += u64::from(usage.output_tokens < planned.output_tokens);
+        *summary.empty_replies.get_or_insert(0) += u64::from(!reply.has_output);
+        *summary.tool_replies.get_or_insert(0) += u64::from(reply.calls_tool);
         if let Some(cached) = usage.cached_tokens {
             *summary.cached_tokens.get_or_insert(0) += u64::from(cached);
         }
@@ -246,6 +248,7 @@ impl<'a> Recorder<'a> {
             shapes,
             figures,
             replicas,
+            answers: None,
         };
         Run { summary, detail: Some(Detail { histograms, timeline: tally.timeline }) }
     }

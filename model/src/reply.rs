@@ -23,6 +23,9 @@ pub struct Reply {
     /// Each interval between token chunks, in microseconds.
     pub gaps: Vec<u32>,
     pub usage: Usage,
+    /// It has text, reasoning or a tool call.
+    pub has_output: bool,
+    pub calls_tool: bool,
 }
 
 impl Reply {
@@ -79,6 +82,8 @@ impl Chunks {
             tpot: paced.then(|| last.at.saturating_sub(first.at) / later_tokens),
             gaps: self.gaps,
             usage,
+            has_output: self.first_output.is_some(),
+            calls_tool: false,
         })
     }
 }

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Figure, Metric, Outcome, Percentile, Reason, ShapeSummary, Summary, named_enum};
+use crate::{Figure, Metric, Outcome, Percentile, Reason, ShapeSummary, Summary, answers, named_enum};
 
 /// What the name of every last-run gauge begins with.
 pub const PREFIX: &str = "infercanary_last_run_";
@@ -44,6 +44,20 @@ named_enum! {
         Tokens = "tokens",
         /// Replies of the last run that had fewer tokens than were asked for.
         ShortReplies = "short_replies",
+        /// Served replies of the last run without any text.
+        EmptyReplies = "empty_replies",
+        /// Served replies of the last run that called a tool.
+        ToolReplies = "tool_replies",
+        /// Tokens of each reply in the last check of answers, with its fault if it has one.
+        AnswerTokens = "answer_tokens",
+        /// Tokens of that check with log probabilities: all, other than the likeliest, and expected to be so.
+        Choices = "answer_choices",
+        /// Tokens that the server counted in that check's longest prompt.
+        LongestPrompt = "longest_prompt_tokens",
+        /// The context that the server stated at that check.
+        Context = "context_tokens",
+        /// The models and adapters that it listed.
+        ListedModel = "listed_model",
         /// Observations behind the last run's quantiles.
         Observations = "observations",
         /// Quantiles of the last run, from its full histograms.
@@ -66,7 +80,7 @@ pub struct Sample {
 }
 
 impl Sample {
-    fn new(name: &str, labels: &[(&str, &str)], value: f64) -> Self {
+    pub(crate) fn new(name: &str, labels: &[(&str, &str)], value: f64) -> Self {
         // Prometheus treats an empty label as an absent one.
         let kept = labels.iter().filter(|(_, value)| !value.is_empty());
         Self {
@@ -135,7 +149,7 @@ pub fn to_samples(summary: &Summary) -> Vec<Sample> {
         put(gauge, &[], Some(value));
     }
     let mut outcomes = summary.outcomes;
-    for outcome in Outcome::ALL {
+    for outcome in Outcome::ALL.iter().filter(|_| summary.answers.is_none()) {
         put(Gauge::Requests, &[("outcome", outcome.name())], Some(*outcomes.of(*outcome) as f64));
     }
     for (reason, count) in &summary.errors {
@@ -148,6 +162,8 @@ pub fn to_samples(summary: &Summary) -> Vec<Sample> {
         }
         put(Gauge::Tokens, &[of_shape, ("kind", "cached")], shape.cached_tokens.map(|count| count as f64));
         put(Gauge::ShortReplies, &[of_shape], Some(shape.short_replies as f64));
+        put(Gauge::EmptyReplies, &[of_shape], shape.empty_replies.map(|count| count as f64));
+        put(Gauge::ToolReplies, &[of_shape], shape.tool_replies.map(|count| count as f64));
         for metric in Metric::ALL {
             let (of_metric, quantiles) = (("metric", metric.name()), shape[*metric]);
             put(Gauge::Observations, &[of_shape, of_metric], Some(quantiles.count as f64));
@@ -161,6 +177,7 @@ pub fn to_samples(summary: &Summary) -> Vec<Sample> {
             }
         }
     }
+    samples.extend(summary.answers.iter().flat_map(|check| answers::series::to_samples(check)));
     samples.extend(summary.figures.iter().map(|(figure, value)| Sample::new(figure.name(), &[], value)));
     for (replica, figures) in &summary.replicas {
         let sample =
@@ -234,6 +251,11 @@ fn read(sample: &Sample, summary: &mut Summary) -> Result<(), String> {
             *quantiles.slot(sample.label("percentile").parse()?) = Some(value);
         }
         Gauge::Typical => shape(shapes, sample)[sample.label("metric").parse()?].typical = Some(value),
+        Gauge::EmptyReplies => shape(shapes, sample).empty_replies = Some(count),
+        Gauge::ToolReplies => shape(shapes, sample).tool_replies = Some(count),
+        Gauge::AnswerTokens | Gauge::Choices | Gauge::LongestPrompt | Gauge::Context | Gauge::ListedModel => {
+            answers::series::read(gauge, sample, summary.answers.get_or_insert_default())?
+        }
         Gauge::Series => {}
     }
     Ok(())

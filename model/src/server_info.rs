@@ -11,6 +11,8 @@ pub struct ServedModel {
     pub simulated: bool,
     /// `vllm`, `sglang` or `llamacpp`, if the server says that it is one of them.
     pub engine: String,
+    /// The models and adapters that clients can ask for by name.
+    pub listed: Vec<String>,
 }
 
 impl ServedModel {

@@ -8,8 +8,8 @@ use std::{
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
 use crate::{
-    Calibration, Figure, Figures, Kind, Metric, Outcome, Pattern, Percentile, Reason, config::Target,
-    named_enum,
+    Calibration, Figure, Figures, Kind, Metric, Outcome, Pattern, Percentile, Reason, answers::Answers,
+    config::Target, named_enum,
 };
 
 /// Below this share of the server's tokens, other traffic has shaped a run.
@@ -113,6 +113,9 @@ pub struct ShapeSummary {
     pub repeated_tokens: u64,
     /// Prompt tokens that came from the prefix cache, where replies say.
     pub cached_tokens: Option<u64>,
+    /// Replies without any text, and replies that call a tool. Format 1 has neither.
+    pub empty_replies: Option<u64>,
+    pub tool_replies: Option<u64>,
     #[serde(flatten, deserialize_with = "every_metric")]
     pub metrics: BTreeMap<Metric, Quantiles>,
 }
@@ -194,6 +197,9 @@ pub struct Summary {
     pub figures: Figures,
     /// The server's evidence by replica, where the target has several.
     pub replicas: BTreeMap<String, Figures>,
+    /// Only a check of answers has these, and it has no traffic.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answers: Option<Box<Answers>>,
 }
 
 impl Summary {

@@ -5,7 +5,7 @@ use infercanary_model::{
     Message,
     config::{Api, Target},
 };
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::protocol::{self, Dialect};
 
@@ -20,10 +20,21 @@ pub(crate) struct Template {
 
 impl Template {
     pub(crate) fn new(target: &Target, model: Option<&str>, dialect: Dialect) -> Self {
+        Self::with_fields(target, model, dialect, Map::new())
+    }
+
+    /// `more` wins over the target's `extra_body`, unless that removes a field. A null in it removes one too.
+    pub(crate) fn with_fields(
+        target: &Target,
+        model: Option<&str>,
+        dialect: Dialect,
+        more: Map<String, Value>,
+    ) -> Self {
         let (ours, length_field) = (protocol::of(target.api).fields)(dialect);
         let mut fields = ours.as_object().cloned().unwrap_or_default();
         fields.extend(model.map(|model| ("model".into(), model.into())));
         fields.extend(target.extra_body.clone());
+        fields.extend(more.into_iter().filter(|(key, _)| target.extra_body.get(key) != Some(&Value::Null)));
         fields.retain(|_, value| !value.is_null());
         let mut start = Value::Object(fields).to_string();
         start.pop();

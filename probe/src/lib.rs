@@ -2,6 +2,7 @@
 //!
 //! A [`Probe`] measures one target. The exporter and every command go through it.
 
+mod answers;
 mod body;
 mod monitor;
 mod pacer;

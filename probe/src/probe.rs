@@ -2,14 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use infercanary_io::Error;
+use infercanary_io::{Error, unix_seconds};
 use infercanary_model::{
-    Driver, Ending, Event, Observer, Pattern, Reason, ServerInfo,
+    Driver, Ending, Event, Observer, Pattern, Reason, ServerInfo, Summary,
+    answers::Question,
     config::{Objective, Target},
     run::Run,
 };
 
 use crate::{
+    answers::Examiner,
     body::Template,
     monitor::Monitor,
     protocol::Dialect,
@@ -63,10 +65,10 @@ impl Probe {
             .map_err(Error::Refused)
     }
 
-    /// Fails if the server is dead, refuses us or cannot fit a shape, so that no time is spent first.
-    pub async fn check(&mut self, patterns: &[Pattern]) -> Result<(), Error> {
+    /// Fails if the server is dead or refuses us, or if it `must_fit` the shapes and cannot, so that no time is spent first.
+    pub async fn check(&mut self, patterns: &[Pattern], must_fit: bool) -> Result<(), Error> {
         self.identify().await?;
-        patterns.iter().try_for_each(|pattern| self.check_fit(pattern))?;
+        patterns.iter().filter(|_| must_fit).try_for_each(|pattern| self.check_fit(pattern))?;
         let timeout = patterns.iter().map(|pattern| pattern.timeout).max().unwrap_or_default();
         self.prepare(timeout, &mut |_| {}).await
     }
@@ -142,6 +144,22 @@ impl Probe {
         self.warn_of_inexact_prompts(pattern);
         let wire = Sockets::open(&self.driver, &self.monitor, template, (pattern, seed)).await?;
         Ok(self.driver.run(pattern, seed, wire, observer).await)
+    }
+
+    /// Checks its answers. Call [`Self::prepare`] first.
+    pub async fn answers(
+        &mut self,
+        questions: &[Question],
+        observer: Observer<'_>,
+    ) -> Result<Summary, Error> {
+        let Driver { target, server, .. } = &self.driver;
+        let (sender, model) = (&Sender::new(target)?, server.model.asked_of(target));
+        let (began, before) = (unix_seconds(), self.monitor.read().await);
+        let (answers, usage) =
+            Examiner { target, sender, model, dialect: self.dialect }.examine(questions).await;
+        observer(Event::Setup(usage));
+        let (after, server) = tokio::join!(self.monitor.read(), self.monitor.info(target));
+        Ok(self.driver.answered(answers, [&before, &after], server.ok(), began..unix_seconds()))
     }
 
     fn warn_of_inexact_prompts(&self, pattern: &Pattern) {

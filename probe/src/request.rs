@@ -12,6 +12,7 @@ use infercanary_io::{
 };
 use infercanary_model::{
     Attempt, Ending, Reason,
+    answers::Transcript,
     config::{Api, Http, Target},
 };
 use reqwest::{
@@ -86,12 +87,28 @@ impl Sender {
 
     /// Sends a request that was `due`. Giving up closes its connection, which cancels it on the server.
     pub(crate) async fn send(&self, request: Request, due: Instant, limit: Duration) -> Attempt {
+        self.receive(Stream::new(self.api, request.output_tokens), request, due, limit).await.0
+    }
+
+    /// Sends a request now, and keeps what the reply says.
+    pub(crate) async fn transcribe(&self, request: Request, limit: Duration) -> (Attempt, Transcript) {
+        self.receive(Stream::transcribed(self.api, request.output_tokens), request, Instant::now(), limit)
+            .await
+    }
+
+    async fn receive(
+        &self,
+        stream: Stream,
+        request: Request,
+        due: Instant,
+        limit: Duration,
+    ) -> (Attempt, Transcript) {
         let lag = due.elapsed();
-        let mut progress =
-            Progress { stream: Stream::new(self.api, request.output_tokens), status: None, resent: false };
+        let mut progress = Progress { stream, status: None, resent: false };
         let exchanged =
             timeout_at((due + limit).into(), self.exchange(request.body, due, &mut progress)).await;
-        let Progress { stream, status, resent } = progress;
+        let Progress { mut stream, status, resent } = progress;
+        let transcript = stream.transcript();
         let (received_tokens, prompt_tokens) = (stream.tokens(), stream.prompt_tokens());
         let result = match exchanged {
             // With every token in, what becomes of the connection does not unserve the request.
@@ -107,7 +124,10 @@ impl Sender {
             Some(Ok(_)) | None => (Ending::Timeout, "no full reply within the timeout".into()),
         };
         let status = status.map(|status| status.as_u16());
-        Attempt { ending, lag, status, detail, prompt_tokens, received_tokens, resent, distorted: false }
+        (
+            Attempt { ending, lag, status, detail, prompt_tokens, received_tokens, resent, distorted: false },
+            transcript,
+        )
     }
 
     async fn exchange(&self, body: Bytes, due: Instant, progress: &mut Progress) -> Result<(), Failure> {

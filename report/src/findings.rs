@@ -5,7 +5,10 @@ use infercanary_judge::{
 };
 use infercanary_model::text::{number, percent, seconds};
 
-use crate::matrix::spread::CENSORED;
+use crate::{
+    matrix::{group::name, spread::CENSORED},
+    verdict::answers,
+};
 
 fn figure((shape, measure): &Subject) -> String {
     measure.title() + &shape.iter().map(|shape| format!(" for {shape}")).collect::<String>()
@@ -30,6 +33,26 @@ pub(crate) fn parts(finding: &Finding) -> (String, String) {
                 &before.iter().map(|before| format!("The baseline misses it too ({}).", show(before))).collect::<String>(),
             )
         }
+        Broken { prompt, fault, count, of } => {
+            let others = if *count > 1 { format!(", and {} more of its {of} answers are broken", count - 1) } else { String::new() };
+            (format!("The candidate's answer to \"{}\" {}{others}", name(prompt), fault.help()), "The baseline's is not like that. Check the chat template, the parsers and the weights.")
+        }
+        Drifted { prompt, nats, limit } => {
+            let what = prompt.as_ref().map_or("answers have".into(), |prompt| format!("answer to \"{}\" has", name(prompt)));
+            (
+                format!("The candidate's {what} drifted: its probabilities diverge by {} nats, and the limit is {}", answers::nats(*nats), answers::nats(*limit)),
+                "If that is meant, as with smaller weights, accept it or raise answers.drift.",
+            )
+        }
+        OtherChoices { greedy, shares: [before, after] } => {
+            let when = if *greedy { "At a temperature of 0" } else { "With its default sampling" };
+            (
+                format!("{when}, the candidate takes another token than the likeliest {} of the time, and the baseline {}", percent(*after), percent(*before)),
+                "Check its default temperature and penalties. If that is meant, accept it or add `sampling` to answers.ignore.",
+            )
+        }
+        Lost(ability) => answers::lost(ability),
+        NoAnswers(role) => (format!("The {role} has no answers to compare"), "Measure it with `answers` on, or give --only speed."),
         SameRuns { count, runs } => (
             format!("The baseline and the candidate hold the same runs ({count} of the candidate's {runs}), which say nothing about a change"),
             "Give each side its own file or target, or pick its runs with @REVISION.",
@@ -130,6 +153,9 @@ pub fn message(finding: &Finding) -> String {
 /// Each note as a sentence.
 pub fn notes(notes: &[Note]) -> Vec<String> {
     let left_out = |count, role, why| format!("Not judged: {count} of the {role}'s runs, {why}.");
+    let found = |problem: &Problem| {
+        parts(&Finding { effect: Effect::Regression, pattern: None, problem: problem.clone() }).0
+    };
     let sentence = |note: &Note| match note {
         Note::OneProcess => "Both sides are one server process.".into(),
         Note::OtherModel(before, after) => {
@@ -170,6 +196,11 @@ pub fn notes(notes: &[Note]) -> Vec<String> {
             pattern: Some(pattern.clone()),
             problem: Problem::Objective(miss.clone()),
         }),
+        Note::Unasked(unasked) => format!("Not checked: {}", answers::unasked(unasked)),
+        Note::Ignored(problem) => format!("{}. The config ignores that.", found(problem)),
+        Note::Unconfirmed(problem) => {
+            format!("{}. That may be a cold cache, so it takes three starts to block.", found(problem))
+        }
         Note::Crashed(role) => format!("The {role}'s server ended under load."),
         Note::Stopped(Stop::MaxPairs) => "Measuring stopped at gate.max_pairs.".into(),
         Note::Stopped(Stop::TimeLimit) => "Measuring stopped at gate.time_limit.".into(),
@@ -194,6 +225,7 @@ pub fn unchecked(all: &[Unchecked]) -> Vec<String> {
         Unchecked::Overload => "Its full capacity, as no pattern made the baseline queue or lose requests. `infercanary init --size short` fits the rates to it.".into(),
         Unchecked::Calm => "Calm latency and its tails, as every pattern overloaded the baseline. `infercanary init --size short` fits the rates to it.".into(),
         Unchecked::Objectives(pattern) => format!("The objectives for {pattern}, which these runs do not have."),
+        Unchecked::Answers(unasked) => answers::unasked(unasked),
         Unchecked::Template => "A longer chat template or a costlier tokenizer, as some runs do not say how their server counts.".into(),
     }
     };

@@ -1,6 +1,6 @@
 # The four patterns in miniature, for a simulated server that takes about 4 ms a step.
 max_lag: 250ms
-gate: {time_limit: 50s}
+gate: {time_limit: 35s}
 patterns:
   - name: steady
     stages: [{duration: 2s, rate: 40}]

@@ -9,7 +9,7 @@ use infercanary_gate::{
     stored::{Source, Stored},
 };
 use infercanary_judge::Missing;
-use infercanary_model::config::Address;
+use infercanary_model::config::{Address, Only};
 
 use crate::{
     conclusion::{self, Judged},
@@ -43,6 +43,9 @@ pub struct Args {
     /// Judge only this pattern; may be repeated [default: all that either side has]
     #[arg(long = "pattern", value_name = "NAME")]
     patterns: Vec<String>,
+    /// Judge only the answers, or only the speed
+    #[arg(long, value_name = "answers|speed")]
+    only: Option<Only>,
     /// The config, for tolerances, objectives and access to Prometheus
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -56,7 +59,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
 impl Args {
     async fn judge(&self, publisher: &Publisher) -> Result<Judged> {
-        let config = selection::config(self.config.as_deref())?;
+        let mut config = selection::config(self.config.as_deref())?;
+        config.only = self.only;
+        config.check()?;
         // Not left to clap, which would repeat a password in its message.
         let address = |url: &Option<String>| {
             url.as_deref().map(str::parse::<Address>).transpose().map_err(anyhow::Error::msg)

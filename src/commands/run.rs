@@ -9,13 +9,13 @@ use infercanary_io::files::RunFile;
 use infercanary_judge::explain;
 use infercanary_model::{
     Pattern, Summary,
-    config::Config,
-    run::to_line,
+    config::{Config, Only},
+    run::{Run, to_line},
     schedule::{SEEDS, seed_of_round},
     text::for_a_log,
 };
 use infercanary_probe::Probe;
-use infercanary_report::{explanation::Worded, matrix, wrap};
+use infercanary_report::{explanation::Worded, matrix, verdict::answers, wrap};
 
 use crate::{
     conclusion::Format,
@@ -61,24 +61,34 @@ pub async fn run(args: Args) -> Result<()> {
     let mut plans = Vec::new();
     for target in &config.targets {
         let (mut probe, patterns) = (selection::probe(&config, target)?, config.patterns_for(target));
-        probe.check(&patterns).await.with_context(|| format!("target `{}`", target.name))?;
+        probe
+            .check(&patterns, config.only != Some(Only::Answers))
+            .await
+            .with_context(|| format!("target `{}`", target.name))?;
         let first_round = args.seed.unwrap_or_else(|| next_round(&earlier, &probe, &patterns[0]));
         plans.push((probe, patterns, first_round));
     }
     let all_patterns: Vec<_> = plans.iter().flat_map(|(_, patterns, _)| patterns.clone()).collect();
     let (mut progress, mut shown) = (Progress::new(&all_patterns, args.rounds as usize), Shown(Vec::new()));
-    for round in 0..args.rounds {
+    let mut keep = |run: Run| {
+        let saved = out.iter_mut().try_for_each(|out| out.append(&run));
+        match args.format {
+            Format::Json => process::print(to_line(&run.summary))?,
+            Format::Text => shown.0.push(run.summary),
+        }
+        anyhow::Ok(saved?)
+    };
+    if let Some(settings) = config.answers() {
+        for (probe, ..) in &mut plans {
+            keep(Progress::answers(&probe.driver.target.name.clone(), probe, &settings.questions()).await?)?;
+        }
+    }
+    for round in (0..args.rounds).filter(|_| config.only != Some(Only::Answers)) {
         for (probe, patterns, first_round) in &mut plans {
             let title = format!("{}, round {} of {}", probe.driver.target.name, round + 1, args.rounds);
             let seed = seed_of_round(*first_round + u64::from(round));
             for pattern in patterns {
-                let run = progress.run(&title, probe, pattern, seed).await?;
-                let saved = out.iter_mut().try_for_each(|out| out.append(&run));
-                match args.format {
-                    Format::Json => process::print(to_line(&run.summary))?,
-                    Format::Text => shown.0.push(run.summary),
-                }
-                saved?;
+                keep(progress.run(&title, probe, pattern, seed).await?)?;
             }
         }
     }
@@ -105,7 +115,11 @@ fn print(runs: &[Summary]) -> Result<()> {
     let cause =
         |((target, pattern), why)| format!("\n{}", wrap(&format!("{target}, {pattern}: {why}"), "  "));
     let causes: String = explained.collect::<BTreeMap<_, _>>().into_iter().map(cause).collect();
-    process::print(for_a_log(&(matrix::text(&runs.iter().collect::<Vec<_>>()) + &causes)).trim_end())
+    let traffic: Vec<_> = runs.iter().filter(|run| run.answers.is_none()).collect();
+    let matrix = if traffic.is_empty() { String::new() } else { matrix::text(&traffic) };
+    let answers: String =
+        runs.iter().filter_map(answers::alone).map(|line| format!("\n{}", wrap(&line, "  "))).collect();
+    process::print(for_a_log(&(matrix + &causes + &answers)).trim())
 }
 
 impl Args {

@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod action;
+mod answers;
+mod answers_llama;
 mod commands;
 mod compare;
 mod evidence;

@@ -14,7 +14,7 @@ use crate::support::{
 
 /// Slow and cheap, so that a busy machine adds little to a latency.
 const SERVER: &str = "sim-step-ms: 60\nsim-request-ms: 0\n";
-const SCRAPED: &str = "max_lag: 60s\nscrape_interval: 1s\n";
+const SCRAPED: &str = "max_lag: 60s\nscrape_interval: 1s\nanswers: false\n";
 
 fn scraping(exporter: SocketAddr) -> Options {
     Options { targets: vec![exporter], interval: Duration::from_millis(500), ..Options::default() }
@@ -196,4 +196,42 @@ async fn the_gate_leases_a_preview_and_measures_it_only_until_it_can_decide() {
     let blameless = lease("preview@sound --start-timeout 1s", "let-me-in", equal.address().port()).await;
     blameless.refused("the exporter cannot measure");
     assert!(prometheus.query("infercanary_last_run_info{revision='sound'}").await.is_empty());
+}
+
+#[tokio::test]
+async fn junk_is_blocked_through_prometheus_and_a_lease_also_shows_the_replies() {
+    let fast = "sim-step-ms: 0.2\nsim-request-ms: 0\n";
+    let (twin, preview) = (simulator(fast), simulator(&format!("{fast}sim-junk-share: 1")));
+    let targets = format!(
+        "targets: [{{name: main, url: '{}', dedicated: true}}, {{name: preview, url: '{}', dedicated: true, on_demand: true}}]",
+        twin.url(),
+        preview.url()
+    );
+    let settings = SCRAPED.replace("answers: false", "control_token: {env: CONTROL}");
+    let desk = Desk::new(&format!("{settings}{}{targets}", pattern(21, 1000, "")));
+    let (prometheus, _exporter, exporter) = scraped_exporter(&desk).await;
+    let asked = async || {
+        prometheus.query("infercanary_last_run_sequence{pattern='answers'}").await.pop().ok_or(String::new())
+    };
+    wait_until("the twin has answered", asked).await;
+    let gate = async |more: &str| {
+        let flags =
+            format!("--prometheus {} --sha {HEAD} --config c.yaml --format json {more}", prometheus.url);
+        let mut command =
+            desk.command(INFERCANARY, &format!("gate --baseline main --candidate preview {flags}"));
+        command.env("INFERCANARY_CONTROL_TOKEN", "let-me-in");
+        Ran::of(command).await.expect(1).json()
+    };
+    let (leased, stored) = (gate(&format!("--exporter {exporter}")).await, gate("").await);
+    assert_eq!(leased["findings"][0]["kind"], "broken_answers", "{leased}");
+    assert_eq!(leased["findings"][0], stored["findings"][0]);
+    assert_eq!(leased["answers"]["sound"], stored["answers"]["sound"]);
+    let replies = &leased["answers"]["worst"]["replies"];
+    assert!(
+        replies[0].to_string().contains("simulated") && replies[1].to_string().contains("!!!!"),
+        "{leased}"
+    );
+    assert!(leased["answers"]["drift"]["found"].as_f64() > Some(1.0), "{leased}");
+    assert!(stored["unchecked"].to_string().contains("It needs --exporter"), "{stored}");
+    assert!(stored["answers"]["worst"]["replies"][1].is_null(), "{stored}");
 }

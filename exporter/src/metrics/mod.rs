@@ -77,6 +77,14 @@ impl Collector for Scrape {
         target::add_gpus(&mut families, "gpu_", &[], &self.gpus);
         for (entry, status) in &statuses {
             target::add(&mut families, entry, status);
+            if entry.plan.answers.is_some() {
+                traffic::add_last_run(
+                    &mut families,
+                    &entry.plan.target.name,
+                    infercanary_model::answers::PATTERN,
+                    status,
+                );
+            }
             for live in &entry.live {
                 traffic::add(&mut families, &entry.plan.target.name, live, status);
             }

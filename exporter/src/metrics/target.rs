@@ -34,7 +34,8 @@ pub(super) fn add<'a>(families: &mut Families<'a>, entry: &'a Entry, status: &'a
         );
     }
     for (kind, tokens) in &entry.setup_tokens.0 {
-        let help = "Tokens of requests outside runs, which calibrate prompts or wake the server.";
+        let help =
+            "Tokens of requests outside runs, which calibrate prompts, check answers or wake the server.";
         number("setup_tokens_total", help, &[("kind", kind)], Some(tokens.get() as f64));
     }
     let help = "Time to the first token after the last silence, or its timeout.";
@@ -42,6 +43,18 @@ pub(super) fn add<'a>(families: &mut Families<'a>, entry: &'a Entry, status: &'a
     for (served, starts) in entry.cold_starts.0.iter().filter(|_| target.sleeps.is_some()) {
         let help = "Cold starts, by whether they were served within their timeout.";
         number("cold_starts_total", help, &[("served", truth(*served))], Some(starts.get() as f64));
+    }
+    if let Some(plan) = &entry.plan.answers {
+        number(
+            "answers_sound_ratio",
+            "Share of the latest answers that are sound.",
+            &[],
+            status.answers.sound,
+        );
+        let help = "Divergence of the latest answers from those of the revision before, or else from this one's first.";
+        number("answers_drift_nats", help, &[], status.answers.drift);
+        let help = "The divergence over which answers have drifted.";
+        number("answers_drift_limit_nats", help, &[], status.answers.drift.and(Some(plan.drift_limit)));
     }
     for tail in status.tails.iter() {
         let help = "The p95 of the served requests of the latest runs, without the two slowest runs.";

@@ -48,8 +48,18 @@ pub(super) fn add<'a>(
     for shape in &live.shapes {
         add_shape(families, &with(&labels, &[("shape", &shape.name)]), shape);
     }
+    add_last_run(families, target, &live.name, status);
+}
+
+pub(super) fn add_last_run<'a>(
+    families: &mut Families<'a>,
+    target: &'a str,
+    pattern: &'a str,
+    status: &'a Status,
+) {
+    let labels = [("target", target), ("pattern", pattern)];
     let prefix = series::PREFIX.trim_start_matches("infercanary_");
-    for sample in status.last_runs.get(&live.name).iter().flat_map(|run| &run.samples) {
+    for sample in status.last_runs.get(pattern).iter().flat_map(|run| &run.samples) {
         let own = sample.labels.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         let about = About::prefixed(prefix, &sample.name, series::help(&sample.name).unwrap_or_default());
         families.number(about, labels.into_iter().chain(own).collect(), sample.value);

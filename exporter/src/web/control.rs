@@ -1,4 +1,4 @@
-//! The control endpoint. It is off without a token, and reaches only on-demand targets of the config.
+//! The control endpoint. It is off without a token, and sends traffic only to on-demand targets of the config.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use axum::{
 };
 use infercanary_io::{http, unix_seconds};
 use infercanary_model::{
-    Summary,
+    Summary, answers,
     lease::{Lease, Progress},
     text,
 };
@@ -69,7 +69,25 @@ pub(super) async fn release(
     Ok(())
 }
 
+/// Prometheus holds no texts or log probabilities, so a gate gets them here.
+pub(super) async fn answers(
+    State(app): State<App>,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+) -> Result<Json<Option<Summary>>, Refusal> {
+    let latest =
+        authorize(&app, &name, &headers)?.and_then(|entry| entry.status().last_runs.remove(answers::PATTERN));
+    Ok(Json(latest.map(|run| run.summary.clone())))
+}
+
 fn admit(app: &App, name: &str, headers: &HeaderMap, body: &str) -> Result<(Arc<Entry>, Lease), Refusal> {
+    let entry = authorize(app, name, headers)?.filter(|entry| entry.plan.target.on_demand);
+    let entry = entry
+        .ok_or((StatusCode::NOT_FOUND, "the exporter has no such target with `on_demand: true`".into()))?;
+    Ok((entry, serde_json::from_str(body).map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))?))
+}
+
+fn authorize(app: &App, name: &str, headers: &HeaderMap) -> Result<Option<Arc<Entry>>, Refusal> {
     let (token, entry) = {
         let state = lock(&app.state);
         (state.control_token.clone(), state.targets.get(name).cloned())
@@ -85,8 +103,5 @@ fn admit(app: &App, name: &str, headers: &HeaderMap, body: &str) -> Result<(Arc<
     if !bool::from(sent.ct_eq(format!("Bearer {token}").as_bytes())) {
         return Err((StatusCode::UNAUTHORIZED, "the control token is wrong".into()));
     }
-    let entry = entry.filter(|entry| entry.plan.target.on_demand);
-    let entry = entry
-        .ok_or((StatusCode::NOT_FOUND, "the exporter has no such target with `on_demand: true`".into()))?;
-    Ok((entry, serde_json::from_str(body).map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))?))
+    Ok(entry)
 }

@@ -28,6 +28,7 @@ pub use self::access::Access;
 use crate::{Command, Error, Options, lock, metrics::Scrape, shard, state::Shared};
 
 const RUNS_PATH: &str = "/api/v1/runs";
+const ANSWERS_PATH: &str = "/api/v1/answers";
 
 #[derive(Clone)]
 struct App {
@@ -82,7 +83,8 @@ impl Server {
             .route("/", get(landing::page))
             .route(&self.telemetry_path, get(metrics))
             .route("/-/reload", post(reload))
-            .route(RUNS_PATH, get(runs));
+            .route(RUNS_PATH, get(|app| runs(app, false)))
+            .route(ANSWERS_PATH, get(|app| runs(app, true)));
         if let Some(access) = &self.access {
             guarded = guarded.route_layer(middleware::from_fn_with_state(access.clone(), access::guard));
         }
@@ -92,6 +94,7 @@ impl Server {
             .route("/-/ready", get(async || "Ready.\n"))
             .route(shard::PATH, get(own_shard))
             .route(&format!("{}/{{target}}", lease::PATH), put(control::claim).delete(control::release))
+            .route(&format!("{}/{{target}}/{}", lease::PATH, lease::ANSWERS), get(control::answers))
             .with_state(App { state, commands: commands.clone(), telemetry_path: self.telemetry_path });
         let start = || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -132,11 +135,14 @@ async fn metrics(State(app): State<App>, headers: HeaderMap) -> Response {
     }
 }
 
-/// The latest run of each target and pattern, as a run file.
-async fn runs(State(app): State<App>) -> impl IntoResponse {
+/// The latest run of each target and pattern, or else each target's latest check of answers, as a run file.
+async fn runs(State(app): State<App>, answers: bool) -> impl IntoResponse {
     let targets = lock(&app.state).targets.clone();
     let runs = targets.values().flat_map(|entry| entry.status().last_runs.into_values());
-    let lines: String = runs.map(|last| run::to_line(&last.summary) + "\n").collect();
+    let lines: String = runs
+        .filter(|last| last.summary.answers.is_some() == answers)
+        .map(|last| run::to_line(&last.summary) + "\n")
+        .collect();
     ([(header::CONTENT_TYPE, "application/jsonl")], lines)
 }
 

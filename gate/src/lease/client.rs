@@ -5,10 +5,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use infercanary_io::http;
 use infercanary_model::{
+    Summary,
     config::{Address, Http, Secret},
     lease::{self, Lease, Progress},
 };
-use reqwest::{Client, Method, header::HeaderMap};
+use reqwest::{Client, Method, RequestBuilder, header::HeaderMap};
 use url::Url;
 
 use crate::{Error, ErrorKind, http_response::HttpResponse, retry::retry};
@@ -56,8 +57,27 @@ impl LeaseClient {
         retry(|| self.send(Method::DELETE, lease)).await.map(drop)
     }
 
+    /// A target's latest check of answers. None if this exporter has none, as when another measures that target.
+    pub async fn answers(&self, target: &str) -> Result<Option<Summary>, Error> {
+        let mut url = self.url.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop().extend([target, lease::ANSWERS]);
+        }
+        match retry(|| self.fetch(self.client.get(url.clone()))).await {
+            Ok(reply) => {
+                serde_json::from_str(&reply.body).map_err(|_| self.refused(&reply, "these are no answers"))
+            }
+            Err(Error { kind: ErrorKind::Status(404), .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
     async fn send(&self, method: Method, lease: &Lease) -> Result<HttpResponse, Error> {
-        let request = self.client.request(method, self.url.clone()).headers(self.headers.clone()).json(lease);
+        self.fetch(self.client.request(method, self.url.clone()).json(lease)).await
+    }
+
+    async fn fetch(&self, request: RequestBuilder) -> Result<HttpResponse, Error> {
+        let request = request.headers(self.headers.clone());
         let fix = "Check --exporter and its --web.listen-address";
         let reply = HttpResponse::fetch(request, TIME_LIMIT, &self.exporter, fix).await?;
         if reply.status.is_success() {

@@ -125,6 +125,13 @@ impl Leased<'_, '_> {
             if progress.rounds >= self.lease.seeds.len() {
                 self.stored.read().await?;
                 if self.is_stored(&progress) {
+                    for side in [&mut self.stored.baseline, &mut self.stored.candidate] {
+                        self.client
+                            .answers(side.label)
+                            .await?
+                            .into_iter()
+                            .for_each(|whole| side.complete(whole));
+                    }
                     return Ok(Continue(()));
                 }
                 if has_lasted(&mut finished_since, true, self.scrapes() + INGESTION) {
@@ -160,7 +167,14 @@ impl Leased<'_, '_> {
 
     /// The length of the baseline's latest round.
     fn round_time(&self) -> Duration {
-        let round = self.stored.baseline.runs.iter().rev().take(self.stored.patterns.len());
+        let round = self
+            .stored
+            .baseline
+            .runs
+            .iter()
+            .rev()
+            .filter(|run| run.answers.is_none())
+            .take(self.stored.patterns.len());
         Duration::try_from_secs_f64(round.map(|run| run.duration).sum()).unwrap_or_default()
     }
 

@@ -54,11 +54,10 @@ impl Lab {
         }
     }
 
-    /// Adds keys to the config.
-    pub fn with(mut self, yaml: &str) -> Self {
-        let Config { gate, objectives, .. } = Config::from_yaml(yaml).unwrap();
-        (self.config.gate, self.config.objectives) = (gate, objectives);
-        self
+    /// Replaces the config, whose patterns have been measured by now.
+    pub fn with(self, yaml: &str) -> Self {
+        let patterns = format!("patterns: [{STEADY}, {BURST}]");
+        Self { config: Config::from_yaml(&format!("{patterns}\n{yaml}")).unwrap(), ..self }
     }
 
     /// As if both servers had been started anew for each round.

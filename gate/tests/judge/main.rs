@@ -1,6 +1,7 @@
 //! The judge, on runs that the simulator plays on virtual time.
 #![allow(clippy::unwrap_used)]
 
+mod answers;
 mod counts;
 mod evidence;
 mod lab;

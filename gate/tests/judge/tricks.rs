@@ -37,11 +37,12 @@ fn a_candidate_that_serves_nothing_is_a_regression_at_the_first_pair() {
 
 #[test]
 fn shorter_replies_never_pass() {
-    let verdict = Lab::new("sim-max-reply-tokens: 28").expect_barred(Kind::LessWork);
+    let verdict = Lab::new("sim-max-reply-tokens: 28").expect(Decision::Regression);
+    assert_eq!(those(&verdict, Status::Worse), ["replies cut short"]);
     assert!(message(&verdict.findings[0]).contains("87.5% of the tokens asked for"));
     assert!(!verdict.more_pairs_could_help());
     assert!(those(&verdict, Status::Better).is_empty());
-    let much_shorter = Lab::new("sim-max-reply-tokens: 8").expect_barred(Kind::LessWork);
+    let much_shorter = Lab::new("sim-max-reply-tokens: 8").expect(Decision::Regression);
     assert!(those(&much_shorter, Status::Better).is_empty(), "it is no speed-up");
     Lab::of(&[STEADY], ["sim-max-reply-tokens: 28"; 2], 3).expect(Decision::Pass);
 }

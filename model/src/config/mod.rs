@@ -1,5 +1,6 @@
 //! The one YAML file that serves every command.
 
+mod answers;
 mod gate;
 mod http;
 mod objective;
@@ -17,6 +18,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use smart_default::SmartDefault;
 
 pub use self::{
+    answers::{AnswerSettings, Check, Expect, Schema},
     gate::{Gate, Prometheus, Tolerance},
     http::{Address, BasicAuth, Http, Secret},
     objective::{Objective, Share},
@@ -26,8 +28,18 @@ pub use self::{
 use crate::{
     Pattern,
     builtin::{self, Size},
-    limits,
+    limits, named_enum,
 };
+
+named_enum! {
+    /// One half of a comparison.
+    Only {
+        /// The check of answers.
+        Answers = "answers",
+        /// The patterns.
+        Speed = "speed",
+    }
+}
 
 /// What is wrong with a config, and where.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -54,6 +66,11 @@ pub struct Config {
     patterns: Vec<patterns::Entry>,
     /// Absolute limits, for goodput, alerts and the gate.
     pub objectives: Vec<Objective>,
+    /// The check of answers: true, false or settings.
+    answers: answers::Switch,
+    /// What a command is told to keep to.
+    #[serde(skip)]
+    pub only: Option<Only>,
     /// How the gate judges.
     pub gate: Gate,
     /// How the gate reaches Prometheus.
@@ -88,6 +105,14 @@ impl Config {
     /// The JSON Schema of the file.
     pub fn schema() -> serde_json::Value {
         schemars::schema_for!(Self).to_value()
+    }
+
+    /// How answers are checked, unless they are not.
+    pub fn answers(&self) -> Option<&AnswerSettings> {
+        match &self.answers {
+            answers::Switch::Set(settings) if self.only != Some(Only::Speed) => Some(settings),
+            _ => None,
+        }
     }
 
     /// The patterns of a target's round, at its size and scale.
@@ -138,6 +163,16 @@ impl Config {
         for tolerance in &self.gate.tolerances {
             self.check_scope(&tolerance.pattern, &tolerance.shape)
                 .map_err(|cause| format!("gate.tolerances: {cause}"))?;
+        }
+        match self.answers() {
+            Some(_) if self.sized[0].iter().any(|pattern| pattern.name == crate::answers::PATTERN) => {
+                return Err("the check of answers has the name `answers`; give the pattern another".into());
+            }
+            Some(settings) => settings.check().map_err(|cause| format!("answers: {cause}"))?,
+            None if self.only == Some(Only::Answers) => {
+                return Err("`answers: false` leaves --only answers nothing to do".into());
+            }
+            None => {}
         }
         self.gate.check().map_err(|cause| format!("gate: {cause}"))?;
         self.prometheus.check().map_err(|cause| format!("prometheus: {cause}"))

@@ -147,6 +147,11 @@ impl Target {
         self.size.unwrap_or(if self.dedicated { Size::Short } else { Size::Gentle })
     }
 
+    /// Whether it may be sent all prompts of the check of answers at once.
+    pub fn may_be_loaded(&self) -> bool {
+        self.dedicated || self.size() != Size::Gentle
+    }
+
     /// The most tokens a day, if there is a limit.
     pub fn token_budget(&self) -> Option<u64> {
         self.token_budget.or((!self.dedicated).then_some(SHARED_BUDGET))

@@ -1,7 +1,9 @@
 //! Which model a target serves, from its `/v1/models`.
 
+use std::collections::BTreeSet;
+
 use infercanary_io::{Error, http};
-use infercanary_model::{ServedModel, config::Target, text};
+use infercanary_model::{ServedModel, config::Target, limits, text};
 use reqwest::StatusCode;
 use serde_json::Value;
 
@@ -71,6 +73,10 @@ pub fn choose(wanted: Option<&str>, models: &[Value]) -> Result<ServedModel, Str
             _ => return Err(format!("serves several models; set `model` to one of: {}", listed())),
         },
     };
+    // llama.cpp serves its one model under any name, and lists its file's.
+    let named = models.iter().filter(|model| models.len() > 1 || model["owned_by"] != "llamacpp");
+    let listed = BTreeSet::from_iter(named.map(|model| text::one_line(&id(model), 256)));
+    let listed = listed.into_iter().filter(|name| !name.is_empty()).take(limits::LISTED_MODELS).collect();
     let contexts = [&chosen["max_model_len"], &chosen["meta"]["n_ctx"], &chosen["context_length"]];
     Ok(ServedModel {
         name: Some(wanted.map_or_else(|| text::one_line(&id(chosen), 256), String::from)),
@@ -85,6 +91,7 @@ pub fn choose(wanted: Option<&str>, models: &[Value]) -> Result<ServedModel, Str
             Some("vllm-frontend-rs" | "infercanary-sim") => "vllm".into(),
             _ => String::new(),
         },
+        listed,
     })
 }
 
@@ -106,6 +113,7 @@ mod tests {
                 context: Some(1024),
                 simulated: false,
                 engine: engine.into(),
+                listed: if engine == "vllm" { vec!["smol".into()] } else { Vec::new() },
             };
             assert_eq!(choose(None, models), Ok(smol));
             assert!(choose(Some("nope"), models).unwrap_err().ends_with("one of: smol"));

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use infercanary_model::{Chunks, Reason};
+use infercanary_model::{Chunks, Reason, answers::Transcript};
 
 /// Takes in the data of one server-sent event, which arrived this long after the intended send.
 pub(crate) type Decode = fn(&mut Decoded, Duration, &str);
+
+/// Takes in what the same data says.
+pub(crate) type Transcribe = fn(&mut Transcript, &str);
 
 /// Why a reply was not served.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +37,9 @@ pub(crate) struct Decoded {
     pub finished_at: Duration,
     pub over: bool,
     pub failure: Option<Failure>,
+    pub calls_tool: bool,
+    /// Only where the reply's words are wanted.
+    pub transcript: Option<Box<(Transcribe, Transcript)>>,
 }
 
 impl Decoded {
@@ -51,7 +57,12 @@ impl Decoded {
         match line.trim_start_matches('\u{feff}').split_once(':').map(|(field, value)| (field, value.trim()))
         {
             Some(("data", "")) => {}
-            Some(("data", data)) => decode(self, at, data),
+            Some(("data", data)) => {
+                decode(self, at, data);
+                if let Some((transcribe, transcript)) = self.transcript.as_deref_mut() {
+                    transcribe(transcript, data);
+                }
+            }
             Some(("error", said) | ("event", said @ "error")) => self.fail(Reason::Stream, said),
             _ => {}
         }

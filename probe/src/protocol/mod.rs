@@ -3,13 +3,14 @@
 mod decoded;
 mod dialect;
 mod openai;
+mod openai_text;
 
 use infercanary_model::{Message, config::Api};
 use serde_json::Value;
 
 pub use self::decoded::Failure;
 pub(crate) use self::{
-    decoded::{Decode, Decoded},
+    decoded::{Decode, Decoded, Transcribe},
     dialect::Dialect,
 };
 
@@ -23,16 +24,22 @@ pub(crate) struct Protocol {
     /// The request's field for the prompt, and what writes its value.
     pub prompt: (&'static str, WritePrompt),
     pub decode: Decode,
+    /// The fields that ask for log probabilities.
+    pub logprobs: fn() -> Value,
+    pub transcribe: Transcribe,
 }
 
 pub(crate) fn of(api: Api) -> Protocol {
-    let (fields, decode) = (openai::fields, openai::decode);
-    match api {
-        Api::Chat => {
-            Protocol { path: "chat/completions", fields, prompt: ("messages", openai::messages), decode }
-        }
-        Api::Completions => {
-            Protocol { path: "completions", fields, prompt: ("prompt", openai::text), decode }
-        }
+    let (path, prompt, logprobs): (_, (_, WritePrompt), fn() -> Value) = match api {
+        Api::Chat => ("chat/completions", ("messages", openai::messages), openai_text::chat_logprobs),
+        Api::Completions => ("completions", ("prompt", openai::text), openai_text::completion_logprobs),
+    };
+    Protocol {
+        path,
+        prompt,
+        logprobs,
+        fields: openai::fields,
+        decode: openai::decode,
+        transcribe: openai_text::transcribe,
     }
 }

@@ -50,6 +50,8 @@ fn take(reply: &mut Decoded, at: Duration, chunk: &Chunk<'_>) {
         if has_output || is_silent_token(reply, choice, total) {
             reply.chunks.push(at, has_output, total);
         }
+        reply.calls_tool |=
+            choice.delta.as_ref().and_then(|delta| delta.tool_calls).is_some_and(|calls| calls.get() != "[]");
         reply.seen_role |= choice.has_role();
         if choice.finish_reason().is_some() && !reply.finished {
             (reply.finished, reply.finished_at) = (true, at);

@@ -4,7 +4,7 @@ mod lines;
 
 use std::time::Duration;
 
-use infercanary_model::{Reason, Reply, Usage, config::Api};
+use infercanary_model::{Reason, Reply, Usage, answers::Transcript, config::Api};
 
 use self::lines::Lines;
 pub use crate::protocol::Failure;
@@ -20,6 +20,7 @@ pub struct Stream {
     events: Decoded,
     bytes_left: usize,
     last_read: Duration,
+    asked_tokens: u32,
 }
 
 impl Stream {
@@ -31,7 +32,20 @@ impl Stream {
             events: Decoded::default(),
             bytes_left: BASE_BYTES + BYTES_PER_TOKEN * output_tokens as usize,
             last_read: Duration::ZERO,
+            asked_tokens: output_tokens,
         }
+    }
+
+    /// The same for a reply whose words are wanted.
+    pub fn transcribed(api: Api, output_tokens: u32) -> Self {
+        let mut stream = Self::new(api, output_tokens);
+        stream.events.transcript = Some((protocol::of(api).transcribe, Transcript::default()).into());
+        stream
+    }
+
+    /// Takes out what it has said so far.
+    pub(crate) fn transcript(&mut self) -> Transcript {
+        self.events.transcript.take().map(|kept| kept.1).unwrap_or_default()
     }
 
     /// Takes the bytes that arrived `at` this time after the intended send.
@@ -90,6 +104,13 @@ impl Stream {
         if events.chunks.tokens() == 0 && usage.output_tokens > 0 {
             events.chunks.push(events.finished_at, false, None);
         }
-        events.chunks.finish(usage).ok_or_else(|| Failure::new(Reason::Incomplete, "the reply has no token"))
+        match events.chunks.finish(usage) {
+            None => Err(Failure::new(Reason::Incomplete, "the reply has no token")),
+            // A forced length can be filled with special tokens, which have no text.
+            Some(reply) if !reply.has_output && usage.output_tokens < self.asked_tokens => {
+                Err(Failure::new(Reason::Empty, "the reply ended early without any text"))
+            }
+            Some(reply) => Ok(Reply { calls_tool: events.calls_tool, ..reply }),
+        }
     }
 }

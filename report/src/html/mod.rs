@@ -32,7 +32,7 @@ pub fn html(runs: &[Run], verdict: Option<&Verdict>) -> Result<String, Error> {
             (by_time(baseline.into_iter().chain(candidate)), groups)
         }
         None => {
-            let summaries = by_time(runs.iter().map(|run| &run.summary));
+            let summaries = by_time(runs.iter().map(|run| &run.summary).filter(|run| run.answers.is_none()));
             let groups = group::by_target(&summaries);
             (summaries, groups)
         }

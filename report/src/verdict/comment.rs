@@ -3,7 +3,10 @@
 use infercanary_judge::{Decision, Verdict};
 use infercanary_model::text::one_line;
 
-use super::{measures, provenance, words};
+use super::{
+    answers::{self, Shown},
+    measures, provenance, words,
+};
 use crate::{explanation::Worded, findings, markdown::inert, matrix::Matrix};
 
 /// GitHub refuses 65,536 characters. Counting bytes is safe however it counts, and this leaves room
@@ -27,6 +30,12 @@ pub fn markdown(verdict: &Verdict) -> String {
     let every_measure = measures::all(verdict, MOST_MEASURES).map(|table| table.markdown());
     let blocks = [
         measures::main(verdict).map(|table| table.markdown()),
+        answers::worst(verdict).map(|Shown { prompt, replies: [before, after] }| {
+            let [prompt, before, after] = [prompt, before, after].map(|text| inert(&text));
+            format!(
+                "| prompt | baseline | candidate |\n| --- | --- | --- |\n| {prompt} | {before} | {after} |\n"
+            )
+        }),
         verdict
             .explanation
             .as_ref()

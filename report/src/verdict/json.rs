@@ -1,6 +1,6 @@
 //! A verdict for programs.
 
-use infercanary_judge::{Decision, Estimate, Finding, Measured, Verdict};
+use infercanary_judge::{Decision, Estimate, Finding, Measured, Verdict, answers::Compared};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -20,6 +20,7 @@ struct Json<'a> {
     notes: Vec<String>,
     unchecked: Vec<String>,
     measures: Vec<Named<'a>>,
+    answers: &'a Option<Compared>,
     log_tail: &'a Option<String>,
 }
 
@@ -45,6 +46,7 @@ pub fn json(verdict: &Verdict) -> String {
         notes: words::notes(verdict),
         unchecked: findings::unchecked(&verdict.unchecked),
         measures: verdict.measures.iter().map(|estimate| Named { name: title(estimate), estimate }).collect(),
+        answers: &verdict.answers,
         log_tail: &verdict.log_tail,
     };
     serde_json::to_string(&whole).expect("it has only text keys").replace("##[", "##\\u005b")

@@ -1,6 +1,6 @@
 //! A measure's name and figures.
 
-use infercanary_judge::{Estimate, Scope, Statistic, Status, Verdict};
+use infercanary_judge::{Estimate, Flaw, Scope, Statistic, Status, Verdict};
 use infercanary_model::{
     Metric,
     text::{number, seconds},
@@ -27,6 +27,9 @@ pub fn title(estimate: &Estimate) -> String {
         Statistic::Capacity => "capacity".into(),
         Statistic::Delivery => "delivery".into(),
         Statistic::Failures => "failures".into(),
+        Statistic::Flawed(Flaw::Empty) => "empty replies".into(),
+        Statistic::Flawed(Flaw::Cut) => "replies cut short".into(),
+        Statistic::Flawed(Flaw::NoCall) => "replies without a tool call".into(),
         Statistic::Stalls(Metric::LongestGap) => "stalls within replies".into(),
         Statistic::Stalls(Metric::ServedE2e) => "very slow replies".into(),
         Statistic::Stalls(_) => "stalls before the first token".into(),
@@ -61,7 +64,7 @@ fn percent(share: f64) -> String {
 pub(super) fn values(estimate: &Estimate) -> [String; 2] {
     let values = [estimate.before, estimate.after];
     match (estimate.statistic, estimate.counts) {
-        (Statistic::Failures, Some(counts)) => {
+        (Statistic::Failures | Statistic::Flawed(_), Some(counts)) => {
             counts.map(|count| format!("{} of {}", count.events, count.of))
         }
         (Statistic::Stalls(_), Some(counts)) => {
@@ -108,6 +111,7 @@ fn table<'a>(
     title_of_table: &'static str,
     estimates: impl Iterator<Item = &'a Estimate>,
     with_margin: bool,
+    more: Vec<Draft>,
 ) -> Option<Table> {
     let row = |estimate: &Estimate| {
         let ([before, after], change) = (values(estimate), |size| change(estimate, size));
@@ -137,7 +141,7 @@ fn table<'a>(
         ];
         Draft { heading: None, names: vec![("measure", Some(title(estimate)))], figures }
     };
-    Table::new(title_of_table, estimates.map(row).collect())
+    Table::new(title_of_table, estimates.map(row).chain(more).collect())
 }
 
 /// What users feel, and whatever else has moved.
@@ -168,10 +172,10 @@ pub(super) fn main(verdict: &Verdict) -> Option<Table> {
             rows.push(estimate);
         }
     }
-    table("Before and after", rows.into_iter(), false)
+    table("Before and after", rows.into_iter(), false, super::answers::rows(verdict))
 }
 
 /// The first so many measures, the worst first.
 pub(super) fn all(verdict: &Verdict, most: usize) -> Option<Table> {
-    table("Every measure", verdict.measures.iter().take(most), true)
+    table("Every measure", verdict.measures.iter().take(most), true, Vec::new())
 }

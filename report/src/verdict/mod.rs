@@ -1,5 +1,6 @@
 //! A verdict for people: one line, a terminal, or a pull request's comment.
 
+pub mod answers;
 mod comment;
 mod json;
 mod measures;

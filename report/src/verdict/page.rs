@@ -3,7 +3,7 @@
 use infercanary_judge::Verdict;
 use serde_json::{Value, json};
 
-use super::{measures, provenance, words};
+use super::{answers, measures, provenance, words};
 use crate::{explanation::Worded, findings};
 
 /// All of it is plain text, which the template escapes.
@@ -18,6 +18,7 @@ pub(crate) fn words(verdict: &Verdict) -> Value {
         "unchecked": findings::unchecked(&verdict.unchecked),
         "next_step": words::next_step(verdict),
         "main": measures::main(verdict),
+        "answer": answers::worst(verdict),
         "measures": measures::all(verdict, usize::MAX),
     })
 }

@@ -3,7 +3,10 @@
 use infercanary_judge::Verdict;
 use infercanary_model::text::{for_a_log, one_line};
 
-use super::{measures, provenance, words};
+use super::{
+    answers::{self, Shown},
+    measures, provenance, words,
+};
 use crate::{explanation::Worded, findings, matrix::Matrix, wrap};
 
 /// The pattern matrix, and then the verdict, where the eye lands when a command ends.
@@ -24,7 +27,12 @@ pub fn brief(verdict: &Verdict) -> String {
     let table = measures::main(verdict).map(|table| table.text()).unwrap_or_default();
     let cause = verdict.explanation.iter().map(|explanation| Worded::from(explanation).to_string());
     let advice: String = cause.chain(words::next_step(verdict)).map(|text| line(&text, "")).collect();
-    paragraphs([lead, table, advice + &list(&words::points(verdict))])
+    let example = answers::worst(verdict).map(|Shown { prompt, replies: [before, after] }| {
+        [format!("Prompt:    {prompt}"), format!("Baseline:  {before}"), format!("Candidate: {after}")]
+            .map(|text| line(&text, "           "))
+            .concat()
+    });
+    paragraphs([lead, table, example.unwrap_or_default(), advice + &list(&words::points(verdict))])
 }
 
 fn line(text: &str, indent: &str) -> String {

@@ -66,6 +66,9 @@ pub(super) fn gist(verdict: &Verdict) -> String {
             format!("{}, but after {pairs} it may be as much as {at_worst}", capital(&movement(estimate)))
         }
         Reason::Finding(finding) => findings::parts(finding).0,
+        Reason::Pass if verdict.pairs == 0 => {
+            "No answer is broken, has drifted or is lost, as far as could be checked".into()
+        }
         Reason::Pass => format!("{} after {pairs}", ruled_out(verdict)),
     }
 }

@@ -126,6 +126,8 @@ async fn complete(api: Api, live: Arc<Live>, bytes: Bytes) -> Result<Response, F
         model: json!(live.profile.served_model_name).to_string(),
         prompt_tokens,
         options: body.stream_options.unwrap_or_default(),
+        logprobs: body.top_logprobs.is_some(),
+        is_junk: rand::random_bool(live.update(|state| state.engine.profile().faults.junk_share)),
     };
 
     if body.stream == Some(true) {

@@ -22,6 +22,7 @@ pub(super) struct Body {
     pub max_tokens: Option<u32>,
     pub max_completion_tokens: Option<u32>,
     pub stream: Option<bool>,
+    pub top_logprobs: Option<u32>,
     pub stream_options: Option<StreamOptions>,
     pub cache_salt: Option<String>,
 }

@@ -11,8 +11,21 @@ use serde_json::{Value, json};
 use super::{VERSION, prompt::StreamOptions};
 use crate::{Event, Finish, Refusal};
 
-/// A reply's text, one word a token, over and over.
-const WORDS: [&str; 5] = [" this", " is", " a", " simulated", " reply"];
+/// A reply's text, one word a token, over and over. It is too long to read as a loop.
+const WORDS: [&str; 12] = [
+    " this",
+    " is",
+    " a",
+    " simulated",
+    " reply",
+    " whose",
+    " words",
+    " mean",
+    " nothing",
+    " at",
+    " all",
+    ",",
+];
 
 /// An HTTP status and its message.
 pub(super) struct Failure(pub u16, pub String);
@@ -56,6 +69,8 @@ pub(super) struct Writer {
     pub model: String,
     pub prompt_tokens: u32,
     pub options: StreamOptions,
+    pub logprobs: bool,
+    pub is_junk: bool,
 }
 
 impl Writer {
@@ -80,12 +95,17 @@ impl Writer {
             let role = choice(r#""delta":{"role":"assistant","content":""}"#, None);
             send(&role, &so_far(0));
         }
-        let word = word(event.tokens - 1);
+        let word = self.word(event.tokens - 1);
         let content = match self.api {
             Api::Chat => format!(r#""delta":{{"content":"{word}"}}"#),
             Api::Completions => format!(r#""text":"{word}""#),
         };
-        let token = choice(&content, event.finish);
+        let mut token = choice(&content, event.finish);
+        if self.logprobs {
+            let top = json!([{"token": word, "logprob": -0.1}, {"token": " or", "logprob": -2.5}]);
+            let logprobs = json!({"content": [{"token": word, "logprob": -0.1, "top_logprobs": top}]});
+            token = token.replace(r#""logprobs":null"#, &format!(r#""logprobs":{logprobs}"#));
+        }
         match (event.finish, include_usage) {
             (None, _) => send(&token, &so_far(event.tokens)),
             (Some(_), false) => send(&token, &fingerprint()),
@@ -102,7 +122,7 @@ impl Writer {
 
     /// The whole reply as one JSON object, from its last event.
     pub fn whole(&self, last: &Event) -> String {
-        let text: String = (0..last.tokens).map(word).collect();
+        let text: String = (0..last.tokens).map(|index| self.word(index)).collect();
         let content = match self.api {
             Api::Chat => format!(r#""message":{{"role":"assistant","content":"{text}"}}"#),
             Api::Completions => format!(r#""text":"{text}""#),
@@ -134,10 +154,10 @@ impl Writer {
         let details = format!(r#","prompt_tokens_details":{{"cached_tokens":{cached}}}"#);
         self.usage(last.tokens, &details) + &fingerprint()
     }
-}
 
-fn word(index: u32) -> &'static str {
-    WORDS[index as usize % WORDS.len()]
+    fn word(&self, index: u32) -> &'static str {
+        if self.is_junk { "!" } else { WORDS[index as usize % WORDS.len()] }
+    }
 }
 
 fn fingerprint() -> String {

@@ -32,7 +32,8 @@ impl Player {
         let url = "http://127.0.0.1".parse().map_err(Error::Setting)?;
         let target = Target { dedicated: true, ..Target::new("", url) };
         let mut driver = Driver::new(target, Vec::new(), Config::default().max_lag, String::new());
-        driver.server.model = ServedModel { name, context, simulated: true, engine: "vllm".into() };
+        driver.server.model =
+            ServedModel { name, context, simulated: true, engine: "vllm".into(), listed: Vec::new() };
         let (world, more_words) = (World::new(profile)?, Calibration::more_words(context));
         driver.calibration = Calibration::fit(world.tokens(1), world.tokens(1 + more_words), more_words);
         Ok(Self { world, driver })

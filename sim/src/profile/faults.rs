@@ -42,6 +42,9 @@ pub struct Faults {
     /// Share of the remaining requests that end halfway with an error event
     #[arg(long = "sim-stream-error-share", value_name = "SHARE", default_value_t = 0.0)]
     pub stream_error_share: f64,
+    /// Share of replies whose text is one character over and over
+    #[arg(long = "sim-junk-share", value_name = "SHARE", default_value_t = 0.0)]
+    pub junk_share: f64,
     /// End every reply after this many tokens, whatever was asked for
     #[arg(long = "sim-max-reply-tokens", value_name = "N")]
     pub max_reply_tokens: Option<u32>,
@@ -75,6 +78,7 @@ impl Faults {
         within("sim-error-status", self.error_status, 400..=599)?;
         for (key, share) in [
             ("sim-request-stall-share", self.request_stall_share),
+            ("sim-junk-share", self.junk_share),
             ("sim-error-share", self.error_share),
             ("sim-stream-error-share", self.stream_error_share),
         ] {

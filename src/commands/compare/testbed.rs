@@ -10,8 +10,9 @@ use infercanary_gate::{
 use infercanary_io::{Error, files::RunFile, say, unix_seconds};
 use infercanary_judge::Role;
 use infercanary_model::{
-    Calibration, ClosedLoop, Driver, Kind, Load, Pattern, Shape, Summary,
-    config::{Address, Config, GpuSource, Target},
+    Calibration, ClosedLoop, Driver, Figure, Kind, Load, Pattern, Shape, Summary,
+    answers::Question,
+    config::{Address, Config, GpuSource, Only, Target},
     run::Run,
 };
 use infercanary_probe::Probe;
@@ -50,13 +51,22 @@ pub async fn compare(
     out: Option<RunFile>,
 ) -> Result<Judged> {
     let (started, patterns) = (Instant::now(), config.patterns_for(&sides[0].probe.driver.target));
-    for Side { probe, .. } in sides.iter_mut().filter(|side| matches!(side.deploy, Deploy::Running)) {
-        probe.check(&patterns).await.with_context(|| format!("the {}", probe.driver.target.name))?;
+    // A candidate with too small a context has lost an ability, which the check of answers says.
+    let must_fit = [config.only != Some(Only::Answers), config.answers().is_none()];
+    for (Side { probe, .. }, must_fit) in
+        sides.iter_mut().zip(must_fit).filter(|(side, _)| matches!(side.deploy, Deploy::Running))
+    {
+        probe
+            .check(&patterns, must_fit)
+            .await
+            .with_context(|| format!("the {}", probe.driver.target.name))?;
     }
     let progress = Progress::new(&patterns, 0);
     let mut machine = Machine {
         sides,
         patterns,
+        must_fit,
+        start: Vec::new(),
         started,
         pair: 0,
         max_pairs: config.gate.max_pairs,
@@ -77,12 +87,25 @@ enum Running {
 struct Machine {
     sides: [Side; 2],
     patterns: Vec<Pattern>,
+    /// Whether each side must have room for the shapes. The baseline must wherever they are sent.
+    must_fit: [bool; 2],
+    /// How long the latest start took, until a run has recorded it.
+    start: Vec<(Figure, Duration)>,
     started: Instant,
     pair: usize,
     max_pairs: usize,
     progress: Progress,
     out: Option<RunFile>,
     runs: Vec<Run>,
+}
+
+impl Machine {
+    fn with_start(&mut self, mut run: Run) -> Run {
+        self.start
+            .drain(..)
+            .for_each(|(figure, took)| run.summary.figures.set(figure, Some(took.as_secs_f64())));
+        run
+    }
 }
 
 impl Testbed for Machine {
@@ -108,7 +131,7 @@ impl Testbed for Machine {
 
     async fn start(&mut self, role: Role) -> Result<Result<Self::Running, String>> {
         let Side { label, probe, deploy } = &mut self.sides[role as usize];
-        let began = Instant::now();
+        let (began, must_fit) = (Instant::now(), self.must_fit[role as usize]);
         let server = match deploy {
             Deploy::Running => return Ok(Ok(Running::Elsewhere)),
             Deploy::Simulated(profile) => {
@@ -118,7 +141,7 @@ impl Testbed for Machine {
                 };
                 let gpus = Some(GpuSource { url: Some(address("/gpu/metrics")?), devices: Vec::new() });
                 probe.retarget(Target { url: address("")?, gpus, ..probe.driver.target.clone() });
-                probe.check(&self.patterns).await?;
+                probe.check(&self.patterns, must_fit).await?;
                 Running::Simulated { _server: server }
             }
             Deploy::Started(recipe) => {
@@ -127,23 +150,36 @@ impl Testbed for Machine {
                 await_vacancy(probe).await?;
                 say(format_args!("starting {label}"));
                 let mut server = recipe.start(port)?;
-                if let Err(cause) =
-                    await_start(&mut server, probe, &self.patterns, recipe.start_timeout).await
+                let launched = Instant::now();
+                match await_start(&mut server, probe, (&self.patterns, must_fit), recipe.start_timeout).await
                 {
-                    return Ok(Err(format!("{}\n{cause}", server.log_tail()).trim().into()));
+                    Ok(first_reply) => {
+                        self.start =
+                            vec![(Figure::Start, launched.elapsed()), (Figure::FirstReply, first_reply)]
+                    }
+                    Err(cause) => return Ok(Err(format!("{}\n{cause}", server.log_tail()).trim().into())),
                 }
                 Running::Started(server)
             }
         };
         probe.driver.deployment = format!("{:.3}", unix_seconds());
-        probe.run(&warm_up(&self.patterns), 0, &mut |_| {}).await?;
+        if self.must_fit[0] {
+            probe.run(&warm_up(&self.patterns), 0, &mut |_| {}).await?;
+        }
         self.progress.started(began.elapsed());
         Ok(Ok(server))
     }
 
     async fn run(&mut self, role: Role, pattern: &Pattern, seed: u32) -> Result<Run> {
         let Side { label, probe, .. } = &mut self.sides[role as usize];
-        self.progress.run(&format!("pair {}, {label}", self.pair), probe, pattern, seed).await
+        let run = self.progress.run(&format!("pair {}, {label}", self.pair), probe, pattern, seed).await?;
+        Ok(self.with_start(run))
+    }
+
+    async fn answers(&mut self, role: Role, questions: &[Question]) -> Result<Option<Run>> {
+        let Side { label, probe, .. } = &mut self.sides[role as usize];
+        let run = Progress::answers(label, probe, questions).await?;
+        Ok(Some(self.with_start(run)))
     }
 
     fn stop(&mut self, server: Running) -> Option<String> {
@@ -176,17 +212,19 @@ async fn await_vacancy(probe: &Probe) -> Result<()> {
     Ok(())
 }
 
+/// Gives the time that its first reply took.
 async fn await_start(
     server: &mut Server,
     probe: &mut Probe,
-    patterns: &[Pattern],
+    (patterns, must_fit): (&[Pattern], bool),
     limit: Duration,
-) -> Result<(), String> {
+) -> Result<Duration, String> {
     let (started, mut refused_since) = (Instant::now(), None);
     loop {
         server.check_alive()?;
-        let Err(error) = probe.check(patterns).await.and_then(|()| probe.check_started()) else {
-            return Ok(());
+        let asked = Instant::now();
+        let Err(error) = probe.check(patterns, must_fit).await.and_then(|()| probe.check_started()) else {
+            return Ok(asked.elapsed());
         };
         refused_since =
             matches!(error, Error::Refused(_)).then(|| refused_since.unwrap_or_else(Instant::now));

@@ -150,7 +150,7 @@ impl Args {
 
     async fn probe_capacity(&self, probe: &mut Probe, findings: &mut Findings) -> Result<()> {
         let alone = Load::Closed(ClosedLoop { concurrency: 1, requests: 2 });
-        probe.check(&[capacity::pattern(&small(findings), alone.clone())]).await?;
+        probe.check(&[capacity::pattern(&small(findings), alone.clone())], true).await?;
         findings.shortest_prompt = probe.driver.sizing().shortest();
         let mut measure = async |pattern: Pattern| valid_run(probe, &pattern).await;
         let lone_ttft = loop {

@@ -21,8 +21,9 @@ use super::{
 pub const INFERCANARY: &str = env!("CARGO_BIN_EXE_infercanary");
 pub const EXPORTER: &str = env!("CARGO_BIN_EXE_infercanary-exporter");
 
-/// Settings that keep a busy test machine from making runs invalid, and let runs follow each other quickly.
-pub const PATIENT: &str = "max_lag: 60s\nscrape_interval: 100ms\n";
+/// Settings that keep a busy test machine from making runs invalid, and let runs follow each other quickly,
+/// with no check of answers between them.
+pub const PATIENT: &str = "max_lag: 60s\nscrape_interval: 100ms\nanswers: false\n";
 
 /// A simulator in the test's own process.
 pub fn simulator(profile: &str) -> Server {
