@@ -73,6 +73,14 @@ groups:
           description: "Only {{ humanizePercentage $value }} of its answers are sound."
           runbook_url: https://github.com/OWNER/infercanary/blob/main/docs/alerts.md#infercanaryanswersbroken
 
+      - alert: InfercanaryAnswerLost
+        expr: max by (target) (infercanary_answers_lost) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.target }} keeps failing some prompts"
+          description: "Prompts that failed plainly in the last two checks: {{ $value }}."
+          runbook_url: https://github.com/OWNER/infercanary/blob/main/docs/alerts.md#infercanaryanswerlost
+
       # A revision keeps its drift for as long as it lasts, so this ends after six hours.
       - alert: InfercanaryAnswersDrifted
         expr: |

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use infercanary_io::files;
 use infercanary_model::{
     builtin::Size,
-    config::{Address, Api, Config, GpuSource, Only, Secret, Target},
+    config::{Address, Api, Config, GpuSource, Secret, Target},
     limits, text,
 };
 use infercanary_probe::Probe;
@@ -36,9 +36,6 @@ pub struct Traffic {
     /// Read the target's GPUs: `local`, or the metrics URL of an infercanary exporter or dcgm-exporter
     #[arg(long, value_name = "WHERE", value_parser = gpu_source)]
     gpus: Option<GpuSource>,
-    /// Check only the answers, or only the speed
-    #[arg(long, value_name = "answers|speed")]
-    only: Option<Only>,
 }
 
 fn gpu_source(text: &str) -> Result<GpuSource, String> {
@@ -58,7 +55,7 @@ impl Traffic {
             target.scale = self.scale.unwrap_or(target.scale);
             target.gpus = self.gpus.clone().or(target.gpus.take());
         }
-        (config.targets, config.only) = (targets, self.only);
+        config.targets = targets;
         Ok(config.check()?)
     }
 }

@@ -57,3 +57,18 @@ tests:
               summary: main answers differently than before
               description: Its probabilities have drifted by 0.40 nats.
               runbook_url: https://github.com/OWNER/infercanary/blob/main/docs/alerts.md#infercanaryanswersdrifted
+
+  - name: tools that are refused warn, though most answers are sound
+    interval: 1m
+    input_series:
+      - {series: 'infercanary_answers_lost{target="main"}', values: 0x9 2x9}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: InfercanaryAnswerLost}
+      - eval_time: 11m
+        alertname: InfercanaryAnswerLost
+        exp_alerts:
+          - exp_labels: {target: main, severity: warning}
+            exp_annotations:
+              summary: main keeps failing some prompts
+              description: "Prompts that failed plainly in the last two checks: 2."
+              runbook_url: https://github.com/OWNER/infercanary/blob/main/docs/alerts.md#infercanaryanswerlost

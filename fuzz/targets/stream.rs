@@ -8,7 +8,7 @@ use infercanary_probe::stream::Stream;
 
 /// The result of reading `piece` bytes every `step`.
 fn read(bytes: &[u8], piece: usize, step: Duration) -> Result<Reply, Reason> {
-    let mut stream = Stream::new(Api::Chat, 16);
+    let mut stream = Stream::transcribed(Api::Chat, 16);
     (0..).zip(bytes.chunks(piece)).for_each(|(read, bytes)| stream.feed(step * read, bytes));
     stream.finish(1).map_err(|failure| failure.reason)
 }

@@ -54,7 +54,17 @@ pub async fn compare(
         (config.patterns_for(&driver.target), last.map_or(0, |run| u64::from(run.seed) + 1));
     let runs = [baseline, candidate];
     until_decided(
-        &mut Turns { testbed, config, patterns, runs, history, first_round, pairs: 0, crash: None },
+        &mut Turns {
+            testbed,
+            config,
+            patterns,
+            runs,
+            history,
+            first_round,
+            pairs: 0,
+            asked: [false; 2],
+            crash: None,
+        },
         &config.gate,
     )
     .await
@@ -68,6 +78,8 @@ struct Turns<'a, T> {
     history: Vec<Summary>,
     first_round: u64,
     pairs: usize,
+    /// Whether each side has given a valid check of answers.
+    asked: [bool; 2],
     /// The first server that ended under load, and the end of its log.
     crash: Option<(Role, String)>,
 }
@@ -106,7 +118,7 @@ impl<T: Testbed> Pairs for Turns<'_, T> {
             // The baseline starts first. Sized by its own count, a longer chat template would cost the candidate nothing.
             let sizing = self.testbed.side(Role::Baseline).1.sizing();
             self.testbed.size_prompts(role, sizing);
-            let is_broken = self.pairs == 1 && self.ask(role).await?;
+            let is_broken = !self.asked[role as usize] && self.ask(role).await?;
             for pattern in
                 self.patterns.iter().filter(|_| !is_broken && self.config.only != Some(Only::Answers))
             {
@@ -125,6 +137,7 @@ impl<T: Testbed> Turns<'_, T> {
     async fn ask(&mut self, role: Role) -> Result<bool> {
         let Some(settings) = self.config.answers() else { return Ok(false) };
         let Some(run) = self.testbed.answers(role, &settings.questions()).await? else { return Ok(false) };
+        self.asked[role as usize] = run.summary.valid;
         self.runs[role as usize].push(run.summary.clone());
         self.testbed.keep(run)?;
         let is_about_answers = |finding: &Finding| {

@@ -78,11 +78,11 @@ fn shorter_replies(paired: &Paired<'_>) -> Option<Finding> {
     paired.shapes().into_iter().find_map(|shape| {
         // Replies that end by themselves differ in length from run to run, which more pairs average out.
         let is_free = totals(paired, shape, |shape| shape.short_replies).0 > 0;
-        let (least, effect) =
-            if is_free { (FREE_LENGTH, Effect::NeedsPairs) } else { (FORCED_LENGTH, Effect::BarsPass) };
+        let least = if is_free { FREE_LENGTH } else { FORCED_LENGTH };
         let of_asked = shares(paired, shape, |shape| shape.output_tokens, |shape| shape.asked_tokens)?;
-        (of_asked.1 < least * of_asked.0.min(1.0))
-            .then(|| Finding::new(effect, Problem::ShorterReplies { shape: shape.into(), of_asked }))
+        (of_asked.1 < least * of_asked.0.min(1.0)).then(|| {
+            Finding::new(Effect::NeedsPairs, Problem::ShorterReplies { shape: shape.into(), of_asked })
+        })
     })
 }
 

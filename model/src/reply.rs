@@ -23,7 +23,7 @@ pub struct Reply {
     /// Each interval between token chunks, in microseconds.
     pub gaps: Vec<u32>,
     pub usage: Usage,
-    /// It has text, reasoning or a tool call.
+    /// It has text, reasoning or a tool call, and not just white space.
     pub has_output: bool,
     pub calls_tool: bool,
 }

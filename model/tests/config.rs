@@ -81,6 +81,17 @@ fn each_mistake_is_named() {
     let many: Vec<_> = (0..1001).map(|number| format!("{{name: t{number}, url: 'http://h'}}")).collect();
     for (yaml, said) in [
         ("scrape_intervall: 5s".into(), "unknown field `scrape_intervall`"),
+        ("answers: maybe".into(), "true, false or settings"),
+        ("answers: {drift: 0}".into(), "`drift` must be a positive"),
+        ("answers: {prompts: [{expect: a}]}".into(), "`prompt 1`: give it a `prompt`"),
+        ("answers: {prompts: [{name: sum, prompt: a}]}".into(), "two prompts are named `sum`"),
+        ("answers: {prompts: [{prompt: a, expect: 1.50}]}".into(), "in quotes"),
+        ("answers: {prompts: [{prompt: a, expect: {regex: '('}}]}".into(), "unclosed group"),
+        ("answers: {prompts: [{prompt: a, expect: {tool: f}}]}".into(), "must offer the tool `f`"),
+        (
+            "answers: {prompts: [{prompt: a, expect: {schema: {$ref: 'file:///a.json'}}}]}".into(),
+            "is no JSON Schema",
+        ),
         ("scrape_interval: 0s".into(), "`scrape_interval` must be above 0"),
         ("scrape_interval: 15".into(), "such as"),
         (format!("{TARGET}\n{TARGET}"), "duplicate"),

@@ -9,6 +9,7 @@ use infercanary_model::{
     config::{Api, Target},
 };
 use serde_json::Value;
+use tokio::time::sleep;
 
 use crate::{
     body::Template,
@@ -19,6 +20,8 @@ use crate::{
 const TIMEOUT: Duration = Duration::from_secs(120);
 /// Errors are the load's to count, so a prompt is tried this often.
 const TRIES: usize = 3;
+/// The pause before another try at a server that says it is busy.
+const BUSY_PAUSE: Duration = Duration::from_secs(1);
 /// After this many prompts in a row without any response, the server is taken to be down.
 const MOST_FAILURES: usize = 2;
 /// The prompts in flight under load.
@@ -39,7 +42,7 @@ struct NoReply {
     fault: Fault,
     /// The server's words, or the system's.
     said: String,
-    /// It timed out, or gave not even a status.
+    /// It timed out, was turned away as busy, or got not even a status.
     is_silence: bool,
 }
 
@@ -66,8 +69,11 @@ impl Examiner<'_> {
             is_down |= alone.iter().rev().take_while(|reply| is_silence(reply)).count() >= MOST_FAILURES;
             alone.push(match is_down {
                 true => Err(NoReply {
-                    fault: Fault::Failed,
-                    said: "it was not asked, as the server had gone silent".into(),
+                    fault: alone
+                        .last()
+                        .and_then(|last| last.as_ref().err())
+                        .map_or(Fault::Failed, |last| last.fault),
+                    said: "it was not asked, as the prompts before it got no reply".into(),
                     is_silence: true,
                 }),
                 false => self.ask(question, manner).await,
@@ -92,16 +98,12 @@ impl Examiner<'_> {
             Vec::from_iter(questions.iter().zip(replies).map(answer))
         };
         let all = || alone.iter().chain(&loaded).chain(&sampled).flatten();
-        let builtin = questions
-            .iter()
-            .zip(&alone)
-            .filter(|(question, _)| answers::builtin_text(&question.name).is_some());
+        let recall = questions.iter().zip(&alone).find(|(question, _)| question.name == answers::RECALL);
         let answers = Answers {
             replies: [stored(&alone, false), stored(&loaded, true)].concat(),
-            longest_prompt: builtin
-                .filter_map(|(_, reply)| Some(reply.as_ref().ok()?.prompt_tokens))
-                .max()
-                .unwrap_or(0),
+            longest_prompt: recall
+                .and_then(|(_, reply)| reply.as_ref().ok())
+                .map_or(0, |reply| reply.prompt_tokens),
             greedy,
             sampled: choices(&sampled),
             ..Answers::default()
@@ -116,7 +118,7 @@ impl Examiner<'_> {
     async fn find_manner(&self, question: &Question) -> (Manner, Reply) {
         let (began, best) = (Instant::now(), self.ask(question, Manner::GreedyWithLogprobs).await);
         for manner in [Manner::Greedy, Manner::Plain] {
-            if best.is_err()
+            if best.as_ref().is_err_and(|none| none.fault != Fault::RateLimited)
                 && began.elapsed() < TIMEOUT
                 && let Ok(reply) = self.ask(question, manner).await
             {
@@ -149,10 +151,20 @@ impl Examiner<'_> {
                     });
                 }
                 Ending::Error(Reason::Rejected) => Fault::Refused,
-                Ending::Error(_) if tries.next().is_some() => continue,
+                Ending::Error(_) if tries.next().is_some() => {
+                    sleep(if matches!(attempt.status, Some(429 | 503)) {
+                        BUSY_PAUSE
+                    } else {
+                        Duration::ZERO
+                    })
+                    .await;
+                    continue;
+                }
+                Ending::Error(Reason::RateLimited) => Fault::RateLimited,
                 _ => Fault::Failed,
             };
-            let is_silence = attempt.status.is_none() || attempt.ending == Ending::Timeout;
+            let is_silence =
+                matches!(attempt.status, None | Some(429 | 503)) || attempt.ending == Ending::Timeout;
             return Err(NoReply { fault, said: attempt.detail, is_silence });
         }
     }

@@ -42,7 +42,7 @@ fn end(total: u32) -> String {
 }
 
 fn read<B: AsRef<[u8]>>(reads: impl IntoIterator<Item = (u64, B)>) -> Result<Reply, Reason> {
-    let mut stream = Stream::new(Api::Chat, 16);
+    let mut stream = Stream::new(Api::Chat, 1);
     reads.into_iter().for_each(|(millis, bytes)| stream.feed(Duration::from_millis(millis), bytes.as_ref()));
     stream.finish(777).map_err(|failure| failure.reason)
 }
@@ -111,6 +111,16 @@ fn tokens_without_text_count_but_ttft_waits_for_text() {
     assert_eq!(times([(100, text("")), (110, text("")), (111, end(2))]), (100, 110, Some(10), vec![10]));
     let last = event(json!({"choices": [{"text": "", "finish_reason": "length"}]}));
     assert_eq!(times([(70, last), (90, usage(1))]), (70, 70, None, vec![]));
+}
+
+#[test]
+fn a_reply_without_text_is_an_error_if_it_ends_early() {
+    let finish = |asked| {
+        let mut stream = Stream::new(Api::Chat, asked);
+        stream.feed(Duration::ZERO, (text("") + &text("\n") + &end(2)).as_bytes());
+        stream.finish(9).map(|reply| reply.has_output).map_err(|failure| failure.reason)
+    };
+    assert_eq!([finish(2), finish(16)], [Ok(false), Err(Reason::Empty)]);
 }
 
 #[test]

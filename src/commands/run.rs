@@ -45,6 +45,9 @@ pub struct Args {
     /// Size prompts as for this baseline, so that a candidate gets the same words
     #[arg(long, value_name = "RUNS[@REVISION]")]
     calibration_from: Option<String>,
+    /// Check only the answers, or only the speed
+    #[arg(long, value_name = "answers|speed")]
+    only: Option<Only>,
     /// Add each run to this run file
     #[arg(long, value_name = "RUNS")]
     out: Option<PathBuf>,
@@ -142,6 +145,7 @@ impl Args {
             }
             targets.iter_mut().for_each(|target| target.calibration = calibration.or(target.calibration));
         }
+        config.only = self.only;
         self.traffic.apply(&mut config, targets)?;
         Ok(config)
     }

@@ -138,6 +138,22 @@ async fn a_server_that_reasons_or_refuses_log_probabilities_is_asked_as_it_needs
 }
 
 #[tokio::test]
+async fn hidden_reasoning_is_no_empty_reply() {
+    let hides = Mock::answering(|request| match request.output_tokens() {
+        tokens @ ..100 => {
+            let usage = json!({"prompt_tokens": 9, "completion_tokens": tokens, "completion_tokens_details": {"reasoning_tokens": tokens}});
+            let chunk = json!({"choices": [{"delta": {}, "finish_reason": "length"}], "usage": usage});
+            mock::reply(200, &format!("data: {chunk}\n\ndata: [DONE]\n\n"))
+        }
+        _ => prose(request),
+    })
+    .await;
+    let empty = Mock::answering(|_| says(json!({"content": " "}))).await;
+    let verdict = only_answers(&desk(""), &hides, &empty, "--format json").await.expect(1).json();
+    assert!(verdict["answers"]["sound"][0]["events"].as_u64() > Some(40), "{verdict}");
+}
+
+#[tokio::test]
 async fn a_users_prompts_are_checked_and_their_text_is_kept_only_if_asked() {
     let knows = async |code: &'static str| {
         Mock::answering(move |request| match request.body.to_string().contains("private question") {

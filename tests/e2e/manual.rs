@@ -47,6 +47,13 @@ fn example_configs_are_valid() {
         Config::parse(&yaml, Path::new(""), &read)
             .unwrap_or_else(|error| panic!("{}: {error}", path.display()));
     }
+    let answers = fs::read_to_string(Path::new(ROOT).join("docs/answers.md")).unwrap();
+    for key in ["AnswerSettings", "OwnPrompt"]
+        .iter()
+        .flat_map(|part| schema["$defs"][part]["properties"].as_object().unwrap().keys())
+    {
+        assert!(answers.contains(&format!("{key}:")), "`{key}` is not in docs/answers.md");
+    }
     let reference = fs::read_to_string(Path::new(ROOT).join("docs/configuration.md")).unwrap();
     for part in [&schema, &schema["$defs"]["Target"], &schema["$defs"]["Http"], &schema["$defs"]["Gate"]] {
         for key in part["properties"].as_object().unwrap().keys() {
@@ -69,13 +76,14 @@ async fn the_list_of_metrics_is_what_the_exporter_has() {
         );
     }
 
-    let server = simulator("");
+    let server = simulator("sim-step-ms: 1");
     let target = format!(
         "{{name: t, url: '{0}', interval: 0s, sleeps: {{after: 1ms}}, gpus: {{url: '{0}/gpu/metrics'}}}}",
         server.url()
     );
     let config = format!(
-        "{PATIENT}targets: [{target}]\nobjectives: [{{measure: ttft_p95, under: 1s}}]\n{}",
+        "{}targets: [{target}]\nobjectives: [{{measure: ttft_p95, under: 1s}}]\n{}",
+        PATIENT.replace("answers: false", "answers: true"),
         pattern(30, 300, "")
     );
     let exporter = Exporter::start(&config).await;

@@ -51,6 +51,8 @@ pub(super) fn add<'a>(families: &mut Families<'a>, entry: &'a Entry, status: &'a
             &[],
             status.answers.sound,
         );
+        let help = "Prompts that had a plain fault in both of the last two checks of answers.";
+        number("answers_lost", help, &[], status.answers.lost.map(|count| count as f64));
         let help = "Divergence of the latest answers from those of the revision before, or else from this one's first.";
         number("answers_drift_nats", help, &[], status.answers.drift);
         let help = "The divergence over which answers have drifted.";

@@ -99,6 +99,15 @@ fn rewording_may_break_two_answers_but_one_plain_fault_blocks() {
             .contains("\"sum\" is empty")
     );
     lab(|_| {}, |check| check.replies[3].fault = Some(Fault::Failed)).expect(Decision::Pass);
+    let under_load = |fault, count| {
+        move |check: &mut Answers| {
+            check.replies.iter_mut().rev().take(count).for_each(|answer| answer.fault = Some(fault))
+        }
+    };
+    blocked(&lab(|_| {}, under_load(Fault::Failed, 27)), Kind::BrokenAnswers);
+    blocked(&lab(|_| {}, under_load(Fault::NoCall, 2)), Kind::BrokenAnswers);
+    lab(|_| {}, under_load(Fault::RateLimited, 27)).expect(Decision::Pass);
+    lab(|_| {}, under_load(Fault::RateLimited, 54)).expect_barred(Kind::MissingRuns);
 }
 
 #[test]

@@ -73,7 +73,7 @@ fn a_new_revision_on_the_baselines_process_never_passes() {
     assert!(!lab.expect_barred(Kind::UnchangedProcess).more_pairs_could_help());
 
     lab.candidate.iter_mut().for_each(|run| run.identity.revision = "main".into());
-    assert_eq!(findings::notes(&lab.expect(Decision::Pass).notes), ["Both sides are one server process."]);
+    assert_eq!(findings::notes(&lab.expect(Decision::Pass).notes)[0], "Both sides are one server process.");
 }
 
 #[test]

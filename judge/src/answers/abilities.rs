@@ -34,15 +34,13 @@ pub(super) fn lost(before: &Answers, after: &Answers) -> Vec<Found> {
     let context = before.context.zip(after.context).filter(|(before, after)| after < before);
     let prompts = [before.longest_prompt, after.longest_prompt];
     let is_cut = prompts[1] > 0 && f64::from(prompts[1]) < WHOLE_PROMPT * f64::from(prompts[0]);
-    // A refused prompt has no count, and is a broken reply.
-    let is_whole = after.replies.iter().all(|answer| answer.output_tokens > 0);
     let unlisted = before.models.iter().find(|model| !after.models.contains(model));
     let has_no_logprobs = before.greedy.tokens > 0
         && after.greedy.tokens == 0
         && after.replies.iter().any(|answer| answer.is_sound());
     let all = [
         context.map(|tokens| found(Check::Context, Ability::Context(tokens.into()))),
-        (is_cut && is_whole).then(|| found(Check::Context, Ability::WholePrompts(prompts))),
+        is_cut.then(|| found(Check::Context, Ability::WholePrompts(prompts))),
         unlisted.map(|model| found(Check::Models, Ability::Model(model.clone()))),
         has_no_logprobs.then(|| found(Check::Logprobs, Ability::Logprobs)),
     ];

@@ -18,20 +18,6 @@ pub(super) fn is_structured(answer: &Answer) -> bool {
     builtin().iter().any(|question| question.name == answer.prompt && question.needs_chat())
 }
 
-/// Whether other words alone cannot bring it about, so that one prompt is enough.
-fn is_plain(fault: Fault, answer: &Answer) -> bool {
-    match fault {
-        Fault::Refused
-        | Fault::Failed
-        | Fault::Empty
-        | Fault::Leaked
-        | Fault::NoCall
-        | Fault::InvalidJson => true,
-        Fault::Unexpected => answer.is_own(),
-        Fault::Garbled | Fault::Looping | Fault::Cut | Fault::Unfinished => false,
-    }
-}
-
 /// For each prompt, a reply of `side` with a fault that none of the `others` has, and one of theirs.
 fn new_faults<'a>(side: &'a Answers, others: &[&'a Answers]) -> BTreeMap<&'a str, Broken<'a>> {
     let mut all = BTreeMap::new();
@@ -39,16 +25,8 @@ fn new_faults<'a>(side: &'a Answers, others: &[&'a Answers]) -> BTreeMap<&'a str
         let usual: Vec<_> = others.iter().rev().flat_map(|check| check.like(answer)).collect();
         let Some(fault) = answer.new_fault(&usual) else { continue };
         let is_certain =
-            is_plain(fault, answer) && side.like(answer).all(|again| again.new_fault(&usual).is_some());
-        // A failure that does not repeat is the load's to count.
-        if is_certain || fault != Fault::Failed {
-            all.entry(&*answer.prompt).or_insert(Broken {
-                fault,
-                is_certain,
-                before: usual[0],
-                after: answer,
-            });
-        }
+            answer.is_plain(fault) && side.like(answer).all(|again| again.new_fault(&usual).is_some());
+        all.entry(&*answer.prompt).or_insert(Broken { fault, is_certain, before: usual[0], after: answer });
     }
     all
 }
@@ -69,7 +47,10 @@ pub(super) fn replies(baseline: &[&Answers], after: &Answers) -> Option<Found> {
     let worst = broken
         .values()
         .min_by_key(|one| (!one.is_certain, Reverse(alike(one)), one.before.fault.is_some()))?;
-    (worst.is_certain || broken.len() > mended + MOST_BY_CHANCE).then(|| Found {
+    // Requests fail by chance, but a server does not garble its tool calls by chance.
+    let plain =
+        broken.values().filter(|one| one.fault != Fault::Failed && one.after.is_plain(one.fault)).count();
+    (worst.is_certain || plain > 1 || broken.len() > mended + MOST_BY_CHANCE).then(|| Found {
         check: Check::Broken,
         problem: Problem::Broken {
             prompt: worst.after.prompt.clone(),

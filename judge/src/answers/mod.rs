@@ -19,6 +19,9 @@ use crate::{
 /// The baseline's latest checks that show what is usual for it.
 const BASELINE_CHECKS: usize = 3;
 
+/// A baseline with fewer sound answers than one in so many is no yardstick for the others.
+const FEWEST_SOUND: u64 = 4;
+
 /// Both sides' answers in figures. Pairs are the baseline's and the candidate's.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Compared {
@@ -57,13 +60,15 @@ impl Example {
 pub enum Unasked {
     /// This side has no answers.
     Side(Role),
+    /// Hardly any of the baseline's answers is sound.
+    BrokenBaseline,
     /// The baseline gives no log probabilities.
     Logprobs,
     /// The runs came through Prometheus, which keeps no texts or log probabilities.
     Detail,
     /// A side's target is shared, so it was asked one prompt at a time.
     Load,
-    /// The baseline does not state its context.
+    /// A side does not state its context.
     Context,
     /// The baseline gave no sound reply to these prompts, of the user's or for tools and schemas.
     Prompts(Vec<String>),
@@ -91,9 +96,17 @@ pub(crate) fn judge(case: &Case<'_>, evidence: &Evidence<'_>) -> Judged {
     let (slow_starts, notes) = abilities::slower_starts(evidence);
     judged.notes = notes;
     let mut found: Vec<_> = slow_starts;
-    let (mut baseline, candidate) = (checks(&evidence.baseline), checks(&evidence.candidate));
+    let (mut baseline, mut candidate) = (checks(&evidence.baseline), checks(&evidence.candidate));
+    // What a rate limit kept from the server says nothing about it, and must not pass for sound.
+    candidate.retain(|check| {
+        check.asked(false).filter(|answer| answer.fault == Some(Fault::RateLimited)).count() * 2
+            < check.asked(false).count()
+    });
     baseline.retain(|check| {
-        check.replies.iter().any(|answer| !matches!(answer.fault, Some(Fault::Failed | Fault::Refused)))
+        check
+            .replies
+            .iter()
+            .any(|answer| !matches!(answer.fault, Some(Fault::Failed | Fault::RateLimited | Fault::Refused)))
     });
     let baseline = &baseline[baseline.len().saturating_sub(BASELINE_CHECKS)..];
     match (baseline.last(), candidate.first().zip(candidate.last())) {
@@ -103,6 +116,8 @@ pub(crate) fn judge(case: &Case<'_>, evidence: &Evidence<'_>) -> Judged {
             let (compared, all) =
                 if of_latest.1.is_empty() && !of_first.1.is_empty() { of_first } else { of_latest };
             judged.unasked = unasked(before, latest, &compared);
+            let is_broken = compared.sound[0].events * FEWEST_SOUND < compared.sound[0].of;
+            judged.notes.extend(is_broken.then_some(Note::Unasked(Unasked::BrokenBaseline)));
             judged.compared = Some(compared);
             found.splice(..0, all);
         }
@@ -146,7 +161,9 @@ fn compare(baseline: &[&Answers], after: &Answers, settings: &AnswerSettings) ->
 
 fn unasked(before: &Answers, after: &Answers, compared: &Compared) -> Vec<Unasked> {
     let matters = |answer: &&Answer| answer.is_own() || broken::is_structured(answer);
-    let has_yardstick = |answer: &&Answer| before.like(answer).any(|usual| usual.fault.is_none());
+    let has_yardstick = |answer: &&Answer| {
+        before.like(answer).any(|usual| matches!(usual.fault, None | Some(Fault::Thinking)))
+    };
     let prompts: Vec<_> = after
         .asked(false)
         .filter(matters)
@@ -163,7 +180,7 @@ fn unasked(before: &Answers, after: &Answers, compared: &Compared) -> Vec<Unaske
     let all = [
         no_drift,
         is_idle.then_some(Unasked::Load),
-        before.context.is_none().then_some(Unasked::Context),
+        before.context.and(after.context).is_none().then_some(Unasked::Context),
         (!prompts.is_empty()).then_some(Unasked::Prompts(prompts)),
     ];
     all.into_iter().flatten().collect()

@@ -24,6 +24,8 @@ named_enum! {
         Refused = "refused",
         /// fails
         Failed = "failed",
+        /// is turned away by a rate limit
+        RateLimited = "rate_limited",
         /// is empty
         Empty = "empty",
         /// leaks tokens of the chat template
@@ -40,6 +42,8 @@ named_enum! {
         InvalidJson = "invalid_json",
         /// lacks what was expected
         Unexpected = "unexpected",
+        /// shows its reasoning
+        Thinking = "thinking",
         /// does not end
         Unfinished = "unfinished",
     }
@@ -54,7 +58,7 @@ impl Fault {
             && reply.calls.is_empty()
             && (reply.text.is_empty() || has_tags && !reply.text.contains("</think>"));
         let is_silent = reply.text.trim().is_empty() && reply.calls.is_empty();
-        let is_empty = is_silent && (!at_limit || reply.reasoning.is_empty());
+        let is_empty = is_silent && (!at_limit || !reply.has_reasoning());
         let missed = question
             .expect
             .as_ref()
@@ -63,13 +67,15 @@ impl Fault {
         [
             is_empty.then_some(Self::Empty),
             TEMPLATE_TOKEN.is_match(&reply.text).then_some(Self::Leaked),
+            // Where the result is all that matters, junk must not pass for a lesser fault than a wrong result.
+            missed.filter(|_| question.is_about_result()),
             is_garbled(question, &all).then_some(Self::Garbled),
             is_looping(&all).then_some(Self::Looping),
             // Without usage, chunks are counted, and one may hold several tokens.
             (at_limit && reply.prompt_tokens > 0 && reply.output_tokens < question.max_tokens / 2)
                 .then_some(Self::Cut),
             missed,
-            has_tags.then_some(Self::Leaked),
+            (has_tags && !at_limit).then_some(Self::Thinking),
             at_limit.then_some(Self::Unfinished),
         ]
         .into_iter()
@@ -128,7 +134,9 @@ mod tests {
             ("capital", "", " \n", "stop", Some(Fault::Empty)),
             ("capital", "Hm.", "", "stop", Some(Fault::Empty)),
             ("capital", "Let me see, the", "", "length", Some(Fault::Unfinished)),
-            ("capital", "", "<think>Let me see, the", "length", Some(Fault::Leaked)),
+            ("capital", "", "<think>Let me see, the", "length", Some(Fault::Unfinished)),
+            ("capital", "", "<think>Hm.</think>Paris", "stop", Some(Fault::Thinking)),
+            ("order tool", "", "no no no no no no no", "length", Some(Fault::NoCall)),
             ("capital", "", "Paris<|im_end|>", "stop", Some(Fault::Leaked)),
             ("capital", "", "Par\u{fffd}s", "stop", Some(Fault::Garbled)),
             ("capital", "", "Paris 巴黎巴", "stop", Some(Fault::Garbled)),

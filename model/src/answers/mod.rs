@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     drift::{Choices, TOP_TOKENS, Token, divergence, drift},
     fault::Fault,
-    questions::{Question, builtin, builtin_text, sampled, tokens_at_most},
+    questions::{Question, RECALL, builtin, builtin_text, sampled, tokens_at_most},
 };
 
 /// The pattern of the runs that hold [`Answers`].
@@ -31,11 +31,13 @@ pub struct Transcript {
     pub tokens: Vec<Token>,
     pub prompt_tokens: u32,
     pub output_tokens: u32,
+    /// Those of them that the server spent on reasoning, which it may hide.
+    pub reasoning_tokens: u64,
 }
 
 impl Transcript {
     pub fn has_reasoning(&self) -> bool {
-        !self.reasoning.is_empty() || self.text.contains("<think>")
+        self.reasoning_tokens > 0 || !self.reasoning.is_empty() || self.text.contains("<think>")
     }
 
     fn shown(&self) -> String {
@@ -74,7 +76,7 @@ impl Answer {
     /// `reply` is what came, or else the fault that kept it from coming and the server's words.
     pub fn new(question: &Question, loaded: bool, reply: Result<&Transcript, (Fault, &str)>) -> Self {
         let text = reply.map_or_else(|(_, said)| said.chars().take(MOST_CHARS).collect(), Transcript::shown);
-        // Hashed tokens are easily guessed, so they are as private as the text.
+        // Hashed tokens are easily guessed, so they are as private as the text. An objection may quote the prompt.
         let tokens = reply.iter().filter(|_| question.is_public).flat_map(|reply| &reply.tokens);
         Self {
             prompt: question.name.clone(),
@@ -82,14 +84,30 @@ impl Answer {
             loaded,
             fault: reply.map_or_else(|(fault, _)| Some(fault), |reply| Fault::of(question, reply)),
             output_tokens: reply.map_or(0, |reply| reply.output_tokens),
-            text: question.is_public.then_some(text),
+            text: (question.is_public && (reply.is_ok() || builtin_text(&question.name).is_some()))
+                .then_some(text),
             tokens: tokens.take(drift::STORED_TOKENS).cloned().collect(),
         }
     }
 
     /// Whether nothing is wrong with what came of it.
     pub fn is_sound(&self) -> bool {
-        matches!(self.fault, None | Some(Fault::Unfinished))
+        matches!(self.fault, None | Some(Fault::Thinking | Fault::Unfinished))
+    }
+
+    /// Whether the server replied or objected, and did not just fail.
+    pub fn came(&self) -> bool {
+        !matches!(self.fault, Some(Fault::Failed | Fault::RateLimited))
+    }
+
+    /// Whether other words alone cannot give it this fault, so that one prompt is enough.
+    pub fn is_plain(&self, fault: Fault) -> bool {
+        use Fault::*;
+        match fault {
+            Refused | Failed | Empty | Leaked | NoCall | InvalidJson | Thinking => true,
+            Unexpected => self.is_own(),
+            RateLimited | Garbled | Looping | Cut | Unfinished => false,
+        }
     }
 
     /// Whether a user wrote its prompt.
@@ -101,7 +119,7 @@ impl Answer {
     pub fn new_fault(&self, others: &[&Self]) -> Option<Fault> {
         // A reply that is this many times as long as another, which ended by itself, is not merely reworded.
         const FAR_LONGER: u32 = 3;
-        let answered = || others.iter().filter(|other| other.fault != Some(Fault::Failed));
+        let answered = || others.iter().filter(|other| other.came());
         answered().next()?;
         let is_new = match self.fault {
             None => {
@@ -109,6 +127,7 @@ impl Answer {
                     |other: &&Self| other.is_sound() && other.output_tokens > FAR_LONGER * self.output_tokens;
                 return answered().all(is_longer).then_some(Fault::Cut);
             }
+            Some(Fault::RateLimited) => false,
             Some(Fault::Unfinished) => answered()
                 .all(|other| other.fault.is_none() && FAR_LONGER * other.output_tokens <= self.output_tokens),
             Some(Fault::Unexpected | Fault::NoCall | Fault::InvalidJson) => {
@@ -126,7 +145,7 @@ pub struct Answers {
     pub replies: Vec<Answer>,
     /// The context that the server states.
     pub context: Option<u32>,
-    /// The server's count of the longest prompt.
+    /// The server's count of the prompt that needs a long context.
     pub longest_prompt: u32,
     /// The models and adapters that it lists.
     pub models: Vec<String>,

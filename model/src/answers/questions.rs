@@ -8,6 +8,8 @@ use crate::{
     text,
 };
 
+/// The name of the prompt that needs a long context.
+pub const RECALL: &str = "recall";
 /// The limit of a reply that should be a sentence, and of one that should be a tool call or JSON.
 const SHORT: u32 = 24;
 const STRUCTURED: u32 = 64;
@@ -40,7 +42,7 @@ const PROMPTS: [(&str, &str, &str); 27] = [
     ("spanish", "¿De qué color es el cielo en un día despejado? Responde en una frase.", ""),
     ("russian", "Назови столицу России. Ответь одним предложением.", ""),
     ("chinese", "中国的首都是哪里？请用一句话回答。", ""),
-    ("recall", "What is the word for locker 7 in the list above?", "harbor"),
+    (RECALL, "What is the word for locker 7 in the list above?", "harbor"),
     ("second turn", "Now tell me only the first letter of that word.", ""),
     ("weather tool", "What is the weather in Oslo right now? Use the tool.", ""),
     ("order tool", "Look up order 4812 with the tool.", ""),
@@ -101,9 +103,14 @@ impl Question {
         ["tools", "response_format"].iter().any(|key| self.fields.contains_key(*key))
     }
 
-    /// The same for a model that reasons before it replies. Its other short replies are only compared.
+    /// Whether it is the user's, or asks for a tool call or JSON.
+    pub(super) fn is_about_result(&self) -> bool {
+        self.needs_chat() || builtin_text(&self.name).is_none()
+    }
+
+    /// The same for a model that reasons before it replies. Of most short replies only the start is compared.
     pub fn with_room_to_reason(&self) -> Self {
-        let needs_end = self.needs_chat() || builtin_text(&self.name).is_none();
+        let needs_end = self.is_about_result() || ["capital", "sum", RECALL].contains(&&*self.name);
         Self { max_tokens: self.max_tokens + if needs_end { REASONING } else { 0 }, ..self.clone() }
     }
 
@@ -121,9 +128,9 @@ pub fn builtin() -> Vec<Question> {
     let question = |(name, text, expected): (&str, &str, &str)| {
         let mut question = Question::new(name, text.into());
         question.expect = (!expected.is_empty()).then(|| Expect::Text(expected.into()));
-        let recall = format!("{}\n{}", ledger(), builtin_text("recall").unwrap_or_default());
+        let recall = format!("{}\n{}", ledger(), builtin_text(RECALL).unwrap_or_default());
         match name {
-            "recall" => question.messages[0].content = recall,
+            RECALL => question.messages[0].content = recall,
             "second turn" => {
                 let earlier = [("user", recall), ("assistant", "The word is harbor.".into())];
                 question

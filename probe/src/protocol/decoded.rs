@@ -38,6 +38,8 @@ pub(crate) struct Decoded {
     pub over: bool,
     pub failure: Option<Failure>,
     pub calls_tool: bool,
+    /// It has more than white space.
+    pub has_words: bool,
     /// Only where the reply's words are wanted.
     pub transcript: Option<Box<(Transcribe, Transcript)>>,
 }

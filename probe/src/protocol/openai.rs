@@ -52,6 +52,7 @@ fn take(reply: &mut Decoded, at: Duration, chunk: &Chunk<'_>) {
         }
         reply.calls_tool |=
             choice.delta.as_ref().and_then(|delta| delta.tool_calls).is_some_and(|calls| calls.get() != "[]");
+        reply.has_words = reply.has_words || choice.has_words();
         reply.seen_role |= choice.has_role();
         if choice.finish_reason().is_some() && !reply.finished {
             (reply.finished, reply.finished_at) = (true, at);
@@ -142,6 +143,11 @@ impl Choice<'_> {
     /// It carries text, reasoning or a tool call.
     fn has_output(&self) -> bool {
         self.outputs().any(|json| !matches!(json, r#""""# | "[]"))
+    }
+
+    fn has_words(&self) -> bool {
+        let is_blank = |json| serde_json::from_str::<String>(json).is_ok_and(|text| text.trim().is_empty());
+        self.outputs().any(|json| json != "[]" && !is_blank(json))
     }
 
     fn has_empty_text(&self) -> bool {

@@ -33,6 +33,8 @@ pub(super) fn transcribe(transcript: &mut Transcript, data: &str) {
     if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
         transcript.finish_reason = Some(reason.into());
     }
+    let reasoning_tokens = chunk["usage"]["completion_tokens_details"]["reasoning_tokens"].as_u64();
+    transcript.reasoning_tokens = reasoning_tokens.unwrap_or(transcript.reasoning_tokens);
     for position in list(&logprobs["content"]) {
         let top = list(&position["top_logprobs"])
             .iter()

@@ -107,10 +107,10 @@ impl Stream {
         match events.chunks.finish(usage) {
             None => Err(Failure::new(Reason::Incomplete, "the reply has no token")),
             // A forced length can be filled with special tokens, which have no text.
-            Some(reply) if !reply.has_output && usage.output_tokens < self.asked_tokens => {
+            Some(_) if !events.has_words && usage.output_tokens < self.asked_tokens => {
                 Err(Failure::new(Reason::Empty, "the reply ended early without any text"))
             }
-            Some(reply) => Ok(Reply { calls_tool: events.calls_tool, ..reply }),
+            Some(reply) => Ok(Reply { has_output: events.has_words, calls_tool: events.calls_tool, ..reply }),
         }
     }
 }

@@ -18,6 +18,9 @@ use crate::matrix::{group::name, table::Draft};
 /// A reply is shown up to this many characters.
 const MOST_CHARS: usize = 200;
 
+/// Characters that would turn the rest of a terminal's line around.
+const TURNS_TEXT: [char; 6] = ['\u{202a}', '\u{202b}', '\u{202d}', '\u{202e}', '\u{2066}', '\u{2067}'];
+
 pub(crate) fn nats(value: f64) -> String {
     format!("{value:.*}", if value < 0.0995 { 3 } else { 2 })
 }
@@ -54,6 +57,7 @@ pub(crate) fn lost(ability: &Ability) -> (String, &'static str) {
 pub(crate) fn unasked(unasked: &Unasked) -> String {
     match unasked {
         Unasked::Side(role) => format!("Answers, as the {role} has none. Measure it again to add them."),
+        Unasked::BrokenBaseline => "Whether answers are sound, as hardly any of the baseline's is.".into(),
         Unasked::Logprobs => "Drift and sampling of answers, for want of log probabilities.".into(),
         Unasked::Detail => {
             "Drift of answers, which Prometheus does not hold. It needs --exporter or run files.".into()
@@ -61,7 +65,7 @@ pub(crate) fn unasked(unasked: &Unasked) -> String {
         Unasked::Load => {
             "Answers under load and sampling defaults, as a side was asked one prompt at a time.".into()
         }
-        Unasked::Context => "The size of the context, which the baseline does not state.".into(),
+        Unasked::Context => "The size of the context, which a side does not state.".into(),
         Unasked::Prompts(prompts) => {
             let names: Vec<_> = prompts.iter().map(|prompt| name(prompt)).collect();
             format!(
@@ -111,7 +115,10 @@ pub(super) fn worst(verdict: &Verdict) -> Option<Shown> {
     let shown = |reply: &Option<String>| match reply.as_deref().map(str::trim) {
         None => "(not kept)".into(),
         Some("") => "(empty)".into(),
-        Some(text) => one_line(text, MOST_CHARS) + if text.chars().count() > MOST_CHARS { "…" } else { "" },
+        Some(text) => {
+            one_line(text, MOST_CHARS).replace(TURNS_TEXT, " ")
+                + if text.chars().count() > MOST_CHARS { "…" } else { "" }
+        }
     };
     let prompt = builtin_text(&example.prompt).map_or_else(|| name(&example.prompt), Into::into);
     Some(Shown { prompt, replies: example.replies.each_ref().map(shown) })

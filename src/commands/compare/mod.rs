@@ -13,7 +13,7 @@ use infercanary_gate::serve::{self, Recipe, Secrets};
 use infercanary_io::files::{self, RunFile};
 use infercanary_judge::evidence;
 use infercanary_model::{
-    config::{Config, Target},
+    config::{Config, Only, Target},
     limits, text,
 };
 
@@ -51,6 +51,9 @@ pub struct Args {
     /// The config; it needs no targets, and its targets lend their settings to both sides
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Check only the answers, or only the speed
+    #[arg(long, value_name = "answers|speed")]
+    only: Option<Only>,
     /// Add each run to this run file; runs of the same revisions that it holds count too
     #[arg(long, value_name = "RUNS")]
     out: Option<PathBuf>,
@@ -80,6 +83,7 @@ impl Args {
             targets[1].revision =
                 Some(profile.map_or(commit.into(), |profile| format!("{commit:.12}+{profile}")));
         }
+        config.only = self.only;
         self.traffic.apply(&mut config, targets)?;
         let [baseline, candidate] = [0, 1].map(|side| {
             let target = &config.targets[side];

@@ -121,8 +121,15 @@ async fn replies_that_turn_to_junk_reach_alertmanager() {
     assert_eq!(alerts().await, json!([]));
 
     server.set_faults(Faults { junk_share: 1.0, ..Faults::default() }).unwrap();
-    let alert =
-        wait_until("an alert arrives", async || alerts().await.get(0).cloned().ok_or("none".into())).await;
+    let alert = wait_until("an alert arrives", async || {
+        let all = alerts().await;
+        list(&all)
+            .iter()
+            .find(|alert| alert["labels"]["severity"] == "critical")
+            .cloned()
+            .ok_or(all.to_string())
+    })
+    .await;
     assert_eq!(
         alert["labels"],
         json!({"alertname": "InfercanaryAnswersBroken", "severity": "critical", "target": "main"})
