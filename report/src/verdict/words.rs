@@ -99,18 +99,17 @@ fn ruled_out(verdict: &Verdict) -> String {
     format!("No regression: {}", bounds.join(" and "))
 }
 
-/// The reason in full, to follow the decision.
+/// The reason, to follow the decision.
 pub(super) fn lead(verdict: &Verdict) -> String {
-    match reason(verdict) {
-        Reason::Finding(finding) => findings::message(finding),
-        _ => gist(verdict) + ".",
-    }
+    gist(verdict) + "."
 }
 
 /// What to do about a verdict that names no cause.
 pub(super) fn next_step(verdict: &Verdict) -> Option<String> {
-    let Reason::Measure(estimate @ Estimate { status: Status::Open, .. }) = reason(verdict) else {
-        return None;
+    let estimate = match reason(verdict) {
+        Reason::Measure(estimate @ Estimate { status: Status::Open, .. }) => estimate,
+        Reason::Finding(finding) => return Some(findings::parts(finding).1).filter(|rest| !rest.is_empty()),
+        _ => return None,
     };
     // No number of clean pairs undoes a failure that the baseline does not have.
     let is_new = estimate.statistic == Statistic::Failures && estimate.before == 0.0;
