@@ -83,7 +83,7 @@ groups:
           runbook_url: https://github.com/OWNER/infercanary/blob/main/docs/alerts.md#infercanaryreloadfailed
 
       - alert: InfercanaryNativeHistogramsNotIngested
-        expr: group by (job) (infercanary_tpot_seconds_count) unless group by (job) (infercanary_tpot_seconds)
+        expr: group by (job) (infercanary_e2e_seconds_count) unless group by (job) (infercanary_e2e_seconds)
         for: 1h
         labels: {severity: info}
         annotations:

@@ -93,7 +93,7 @@ impl Progress {
             say(format_args!("{title}{left}"));
         }
         if let Load::Trace(trace) = &pattern.load {
-            say(format_args!("{title}: {}", trace.account()));
+            say(format_args!("{title}: {trace}"));
         }
         bar.set_prefix(title);
         let (ends, after) = (Instant::now() + pattern.duration().unwrap_or_default(), self.left());

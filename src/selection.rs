@@ -5,8 +5,9 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 use infercanary_io::files;
 use infercanary_model::{
+    Api,
     builtin::Size,
-    config::{Address, Api, Config, GpuSource, Secret, Target},
+    config::{Address, Config, GpuSource, Secret, Target},
     limits, text,
 };
 use infercanary_probe::Probe;
@@ -24,7 +25,7 @@ pub struct Traffic {
     /// The model to ask for [default: the only one that the server lists]
     #[arg(long)]
     model: Option<String>,
-    /// chat or completions [default: chat]
+    /// chat, completions, responses, messages, embeddings or rerank [default: chat]
     #[arg(long)]
     api: Option<Api>,
     /// The size of the built-in patterns: gentle, short or demanding
@@ -97,5 +98,5 @@ pub fn at_url(address: Address) -> Target {
 
 /// A probe that sends exactly what it is asked to.
 pub fn probe(config: &Config, target: &Target) -> Result<Probe> {
-    Ok(Probe::new(target.clone(), config.objectives.clone(), config.max_lag)?)
+    Ok(Probe::new(target.clone(), config.objectives_for(target), config.max_lag)?)
 }

@@ -162,9 +162,9 @@ tests:
   - name: one job ingests classic histograms alone, and one both kinds
     interval: 5m
     input_series:
-      - {series: 'infercanary_tpot_seconds_count{job="classic"}', values: 1x20}
-      - {series: 'infercanary_tpot_seconds_count{job="both"}', values: 1x20}
-      - {series: 'infercanary_tpot_seconds{job="both"}', values: '{{count:1 sum:1 buckets:[1]}}x20'}
+      - {series: 'infercanary_e2e_seconds_count{job="classic"}', values: 1x20}
+      - {series: 'infercanary_e2e_seconds_count{job="both"}', values: 1x20}
+      - {series: 'infercanary_e2e_seconds{job="both"}', values: '{{count:1 sum:1 buckets:[1]}}x20'}
     alert_rule_test:
       - {eval_time: 30m, alertname: InfercanaryNativeHistogramsNotIngested}
       - eval_time: 65m

@@ -8,7 +8,10 @@ use std::{
     time::Duration,
 };
 
-use infercanary_model::{Attempt, Ending, Invalid, Metric, Outcome, Pattern, Reason, config::Objective};
+use infercanary_model::{
+    Attempt, Ending, Invalid, Metric, Outcome, Pattern, Reason,
+    config::{Objective, Target},
+};
 use prometheus_client::metrics::{
     counter::Counter,
     histogram::{Histogram, NativeHistogramConfig},
@@ -79,7 +82,7 @@ pub(crate) struct LivePattern {
 }
 
 impl LivePattern {
-    pub(crate) fn new(pattern: &Pattern, objectives: &[Objective]) -> Arc<Self> {
+    pub(crate) fn new(target: &Target, pattern: &Pattern, objectives: &[Objective]) -> Arc<Self> {
         // Unserved requests all enter at the timeout, so lower buckets would stay empty and add nothing to a sum.
         let below = REQUEST_BUCKETS.partition_point(|bound| *bound < pattern.timeout.as_secs_f64());
         let unserved = &REQUEST_BUCKETS[below.saturating_sub(1)..];
@@ -107,7 +110,11 @@ impl LivePattern {
                 name: name.clone(),
                 requests: Counters::new(Outcome::ALL.iter().copied()),
                 tokens: token_counters(),
-                histograms: Metric::ALL.iter().flat_map(|metric| histograms(*metric)).collect(),
+                histograms: Metric::ALL
+                    .iter()
+                    .filter(|metric| target.has(**metric))
+                    .flat_map(|metric| histograms(*metric))
+                    .collect(),
                 objectives: covering,
             }
         };

@@ -89,7 +89,7 @@ impl Plan {
         let plan = Self {
             target: target.clone(),
             patterns,
-            objectives: config.objectives.clone(),
+            objectives: config.objectives_for(target),
             max_lag: config.max_lag,
             hold: config.scrape_interval * 2,
             round_tokens,
@@ -152,7 +152,7 @@ impl fmt::Display for Plan {
         }
         for pattern in &self.patterns {
             if let Load::Trace(trace) = &pattern.load {
-                write!(f, "; trace `{}` has {}", pattern.name, trace.account())?;
+                write!(f, "; trace `{}` has {trace}", pattern.name)?;
             }
         }
         Ok(())

@@ -84,13 +84,16 @@ impl Entry {
     /// The entry for a plan. It carries on from `before`, so a reload loses no run, count or spent budget.
     pub(crate) fn new(plan: Plan, before: Option<&Self>) -> Self {
         let live = |pattern| {
-            let before = before.filter(|before| before.plan.objectives == plan.objectives);
+            let before = before.filter(|before| {
+                before.plan.objectives == plan.objectives
+                    && before.plan.target.streams() == plan.target.streams()
+            });
             let kept = before.and_then(|before| {
                 Some(&before.live[before.plan.patterns.iter().position(|old| old == pattern)?])
             });
             kept.inspect(|live| live.set_in_flight(0))
                 .cloned()
-                .unwrap_or_else(|| LivePattern::new(pattern, &plan.objectives))
+                .unwrap_or_else(|| LivePattern::new(&plan.target, pattern, &plan.objectives))
         };
         let Status { mut last_runs, rounds, budget, answers, .. } =
             before.map(Self::status).unwrap_or_default();

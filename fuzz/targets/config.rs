@@ -16,7 +16,11 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
             assert!(!requests.is_empty() && requests.is_sorted_by_key(|planned| planned.at));
             for planned in requests {
                 assert!(planned.at <= pattern.duration().unwrap_or_default());
-                assert!(planned.prompt_tokens > 0 && planned.output_tokens > 0);
+                assert!(planned.prompt_tokens > 0 && (planned.output_tokens > 0 || !target.api.generates()));
+                let own = pattern.shapes[planned.shape].prompts.iter().zip(planned.prompt);
+                for body in own.map(|(prompts, index)| prompts.all()[index].body(Some("mark "))) {
+                    assert!(serde_json::from_str::<infercanary_model::Fields<'_>>(&body).is_ok());
+                }
             }
         }
     }

@@ -35,6 +35,8 @@ impl Wire for Pages<'_> {
 
     fn send(&mut self, _: Planned, (): ()) {}
 
+    fn follow(&mut self, _: Planned) {}
+
     async fn close(self) -> (Reading, Option<ServerInfo>) {
         Default::default()
     }

@@ -3,12 +3,12 @@
 
 use std::time::Duration;
 
-use infercanary_model::{Reason, Reply, config::Api};
+use infercanary_model::{Api, Reason, Reply};
 use infercanary_probe::stream::Stream;
 
 /// The result of reading `piece` bytes every `step`.
 fn read(bytes: &[u8], piece: usize, step: Duration) -> Result<Reply, Reason> {
-    let mut stream = Stream::transcribed(Api::Chat, 16);
+    let mut stream = Stream::new(Api::ALL[bytes.len() % 4], 16).transcribed();
     (0..).zip(bytes.chunks(piece)).for_each(|(read, bytes)| stream.feed(step * read, bytes));
     stream.finish(1).map_err(|failure| failure.reason)
 }

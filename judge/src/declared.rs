@@ -3,7 +3,7 @@
 //! They follow from the config and the baseline's runs, so a candidate cannot choose its own test.
 
 use infercanary_model::{
-    Measure, Metric,
+    Measure, Metric, Shape,
     config::{Gate, Tolerance},
 };
 
@@ -171,7 +171,10 @@ fn named_quantiles<'a>(patterns: &'a [Paired<'a>], rules: &[Tolerance]) -> Vec<(
 
 fn covers(rule: &Tolerance, cell: Cell<'_>) -> bool {
     rule.pattern.as_ref().is_none_or(|name| name == cell.paired.pattern)
-        && rule.shape.as_deref().is_none_or(|name| Some(name) == cell.shape)
+        && rule
+            .shape
+            .as_deref()
+            .is_none_or(|name| cell.shape.is_some_and(|shape| Shape::is_named(shape, name)))
 }
 
 pub(crate) fn allowance(statistic: Statistic, cell: Cell<'_>, default_margin: f64, gate: &Gate) -> Allowance {

@@ -73,7 +73,7 @@ pub enum Problem {
     WorseWithoutPartner { seed: u32, figure: Subject },
     Objective(Miss),
     Broken { prompt: String, fault: Fault, count: usize, of: usize },
-    Drifted { prompt: Option<String>, nats: f64, limit: f64 },
+    Drifted { prompt: Option<String>, nats: f64, limit: f64, of_vectors: bool },
     OtherChoices { greedy: bool, shares: [f64; 2] },
     Lost(Ability),
     NoAnswers(Role),
@@ -170,13 +170,28 @@ pub enum Note {
     OnUnchangedProcess(usize),
     Unpaired(usize),
     Expired(usize),
-    OtherCount { words: f64, tokens: (f64, f64) },
-    Unguarded { process: bool, traffic: bool },
+    OtherCount {
+        words: f64,
+        tokens: (f64, f64),
+    },
+    Unguarded {
+        process: bool,
+        traffic: bool,
+    },
+    /// The baseline found few of the prompt tokens cached that were meant to be, as shares of all.
+    FewHits {
+        pattern: String,
+        found: f64,
+        meant: f64,
+    },
     Crashed(Role),
     Unasked(Unasked),
     Ignored(Problem),
     Unconfirmed(Problem),
-    MissedSometimes { pattern: String, miss: Miss },
+    MissedSometimes {
+        pattern: String,
+        miss: Miss,
+    },
     Stopped(Stop),
 }
 
@@ -203,4 +218,8 @@ pub enum Unchecked {
     Answers(Unasked),
     /// Those for this pattern, which has no pairs.
     Objectives(String),
+    /// It names another target, or a latency that these runs do not have.
+    Objective(Objective),
+    /// The baseline does not say whether this pattern hit its prefix cache.
+    Hits(String),
 }

@@ -52,9 +52,10 @@ pub fn judge(case: &Case<'_>) -> Verdict {
     let is_last = pairs >= FEWEST_PAIRS && (case.out_of_time || attempts >= gate.max_pairs);
 
     let unfair: Vec<_> = patterns.iter().flat_map(|paired| fairness::findings(paired, gate)).collect();
+    let (objectives, for_others) = objectives::split(&case.config.objectives, &patterns);
     let (mut missed, mut notes) = (Vec::new(), notes::notes(&evidence, &patterns));
     for paired in &patterns {
-        for miss in objectives::misses(paired, &case.config.objectives) {
+        for miss in objectives::misses(paired, &objectives) {
             match objectives::effect(&miss, is_last) {
                 Some(effect) => {
                     missed.push(Finding::new(effect, Problem::Objective(miss)).within(paired.pattern))
@@ -72,7 +73,7 @@ pub fn judge(case: &Case<'_>) -> Verdict {
         estimate.status = Status::Clear;
     }
     if missed.is_empty() {
-        trades::within_objectives(&mut measures, &case.config.objectives, is_last);
+        trades::within_objectives(&mut measures, &objectives, is_last);
     }
     let place = |estimate: &Estimate| {
         let is_detail =
@@ -112,8 +113,9 @@ pub fn judge(case: &Case<'_>) -> Verdict {
         notes,
         is_last: is_last || only_answers,
         restarted: lasting == 0.0,
-        unchecked: notes::unchecked(&patterns, &case.config.objectives)
+        unchecked: notes::unchecked(&patterns, &objectives)
             .into_iter()
+            .chain(for_others.into_iter().map(Unchecked::Objective))
             .chain(answers.unasked.into_iter().map(Unchecked::Answers))
             .collect(),
         answers: answers.compared,

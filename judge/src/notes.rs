@@ -2,7 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use infercanary_model::{Figure, Kind, Metric, Summary, config::Objective};
+use infercanary_model::{
+    Figure, Kind, Metric, Summary,
+    config::Objective,
+    statistics::median,
+    tokens::{hit_ratio, sum},
+};
 
 use crate::{
     Measured, Note, Role, Unchecked,
@@ -14,6 +19,17 @@ use crate::{
 /// The length of prompt at which two servers' counts are compared, and the difference that is worth a note.
 const WORDS: f64 = 500.0;
 const OTHER_COUNT: f64 = 5.0;
+/// A pattern tests the prefix cache where this share of its prompt tokens is meant to hit it.
+const MEANT_HITS: f64 = 0.1;
+/// It does not where the baseline finds less than this part of them.
+const FEW_HITS: f64 = 0.25;
+
+/// The shares of a pattern's prompt tokens that the baseline was meant to find cached, and did if it says.
+fn hits(paired: &Paired<'_>) -> Option<(f64, Option<f64>)> {
+    let meant = |run| sum(run, |shape| shape.repeated_tokens) / sum(run, |shape| shape.prompt_tokens);
+    let meant = median(paired.partners().map(meant)).filter(|share| *share >= MEANT_HITS)?;
+    Some((meant, median(paired.partners().filter_map(hit_ratio))))
+}
 
 /// One side, whose runs in a pattern's pairs are `of_side`.
 pub(crate) fn measured<'a>(
@@ -85,7 +101,13 @@ pub(crate) fn notes(evidence: &Evidence<'_>, patterns: &[Paired<'_>]) -> Vec<Not
             .map(Note::OnUnchangedProcess),
         some(patterns.iter().map(|paired| paired.unpaired.len()).sum()).map(Note::Unpaired),
     ];
-    notes.into_iter().flatten().collect()
+    let few_hits = patterns.iter().filter_map(|paired| match hits(paired)? {
+        (meant, Some(found)) if found < FEW_HITS * meant => {
+            Some(Note::FewHits { pattern: paired.pattern.into(), found, meant })
+        }
+        _ => None,
+    });
+    notes.into_iter().flatten().chain(few_hits).collect()
 }
 
 pub(crate) fn unchecked(patterns: &[Paired<'_>], objectives: &[Objective]) -> Vec<Unchecked> {
@@ -103,6 +125,8 @@ pub(crate) fn unchecked(patterns: &[Paired<'_>], objectives: &[Objective]) -> Ve
             rare.map(|shape| Unchecked::RareShape { pattern: paired.pattern.into(), shape: shape.into() }),
         );
     }
+    let untold = judged().filter(|paired| matches!(hits(paired), Some((_, None))));
+    all.extend(untold.map(|paired| Unchecked::Hits(paired.pattern.into())));
     let named = BTreeSet::from_iter(objectives.iter().filter_map(|objective| objective.pattern.clone()));
     let absent = named.into_iter().filter(|name| judged().all(|paired| paired.pattern != name));
     all.extend(absent.map(Unchecked::Objectives));

@@ -7,6 +7,21 @@ use crate::{Effect, FEWEST_PAIRS, Miss, pairs::Paired, statistic::is_sane};
 /// A miss is a regression when this share of the candidate's runs has it, or most of them at the last pair.
 const AGREEING: f64 = 0.8;
 
+/// The objectives that hold for these runs, and those that do not.
+pub(crate) fn split(all: &[Objective], patterns: &[Paired<'_>]) -> (Vec<Objective>, Vec<Objective>) {
+    let runs =
+        || patterns.iter().flat_map(|paired| &paired.pairs).flat_map(|pair| [pair.baseline, pair.candidate]);
+    let holds = |objective: &Objective| {
+        let has_measure = |run: &Summary| match objective.measure {
+            Measure::Delivery => true,
+            Measure::Latency(metric, _) => run.shapes.values().any(|shape| shape[metric].count > 0),
+        };
+        runs().any(has_measure)
+            && objective.target.as_ref().is_none_or(|name| runs().any(|run| run.target == *name))
+    };
+    all.iter().cloned().partition(|objective| runs().next().is_none() || holds(objective))
+}
+
 /// The objectives that any of the candidate's runs misses in one pattern.
 pub(crate) fn misses(paired: &Paired<'_>, objectives: &[Objective]) -> Vec<Miss> {
     let mut all = Vec::new();

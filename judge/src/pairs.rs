@@ -88,7 +88,7 @@ impl<'a> Paired<'a> {
         };
         let overloads = pairs.iter().any(|pair| pair.baseline.overload || pair.candidate.overload)
             || loses(&|run| {
-                (run.outcomes.dropped.saturating_add(run.outcomes.timeout))
+                (run.outcomes.dropped.saturating_sub(run.prevented).saturating_add(run.outcomes.timeout))
                     .saturating_add(run.errors.get(&Reason::RateLimited).copied().unwrap_or(0))
             })
             || typically(&|run| run.figures.get(Figure::Queueing)) >= Some(QUEUEING);
@@ -143,7 +143,9 @@ impl<'a> Paired<'a> {
         if self.overloads {
             self.errors(run)
         } else {
-            (run.offered.saturating_sub(run.outcomes.ok), run.offered)
+            // A failure that ends a conversation is still one event.
+            let offered = run.offered.saturating_sub(run.prevented);
+            (offered.saturating_sub(run.outcomes.ok), offered)
         }
     }
 

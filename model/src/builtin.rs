@@ -1,11 +1,11 @@
-//! The four built-in patterns.
+//! The built-in patterns.
 //!
 //! The proportions of the gentle and the demanding ones (6 : 18 : 8 : 20 requests a second, the caps
 //! and the mix) are those of the GPU Inference Decision Lab's traffic cases, <https://github.com/tungsheng/gpu-inference-lab>.
 
 use std::time::Duration;
 
-use crate::{Arrivals, Load, Pattern, Shape, Stage, named_enum};
+use crate::{Arrivals, Conversation, Length, Load, Pattern, Shape, Stage, named_enum};
 
 named_enum! {
     /// How much traffic the built-in patterns send.
@@ -22,10 +22,23 @@ named_enum! {
 /// The calm pattern of one shape, whose rate is the unit of the others.
 pub const STEADY: &str = "steady";
 
-/// Their names, in the order of a round.
-pub const NAMES: [&str; 4] = [STEADY, "burst", "uneven-size", "spike-to-zero"];
+/// The pattern of conversations that live on the prefix cache.
+pub const AGENT: &str = "agent";
 
+/// Their names, in the order of a round.
+pub const NAMES: [&str; 5] = [STEADY, "burst", "uneven-size", "spike-to-zero", AGENT];
+
+/// Whether a round of this size has the pattern without being asked for it.
+pub fn is_default(name: &str, size: Size) -> bool {
+    name != AGENT || size == Size::Short
+}
+
+/// The default round.
 pub fn all(size: Size) -> Vec<Pattern> {
+    every(size).into_iter().filter(|pattern| is_default(&pattern.name, size)).collect()
+}
+
+pub(crate) fn every(size: Size) -> Vec<Pattern> {
     NAMES.iter().filter_map(|name| named(name, size)).collect()
 }
 
@@ -81,6 +94,15 @@ pub fn named(name: &str, size: Size) -> Option<Pattern> {
             ];
             (stages, 128.0, 120)
         }
+        AGENT => {
+            let (new_tokens, pause) = (Length::Fixed(250), Duration::from_millis(200));
+            let conversation = Some(Conversation { turns: 4, new_tokens, pause, tools: false });
+            // Hybrid models cache only whole blocks of up to about 1,650 tokens.
+            shapes = Shape { shared_prefix_tokens: 3000, conversation, ..Shape::new("coder", 4000, 32, 1.0) }
+                .by_turn();
+            let rate = if gentle { 0.05 } else { 0.25 };
+            (vec![stage([60.0, 3.0, 60.0], rate, rate)], 64.0, 120)
+        }
         _ => return None,
     };
     Some(Pattern {
@@ -91,6 +113,7 @@ pub fn named(name: &str, size: Size) -> Option<Pattern> {
         max_in_flight: if gentle { cap / 4.0 } else { cap } as u32,
         timeout: Duration::from_secs(timeout),
         overload: !gentle && matches!(name, "burst" | "spike-to-zero"),
+        shrinks: name == AGENT,
     })
 }
 

@@ -1,10 +1,10 @@
 //! The one loop that runs a pattern, over real sockets and in the simulator's virtual time alike.
 
-use std::{collections::HashMap, ops::Range, time::Duration};
+use std::{borrow::Cow, collections::HashMap, ops::Range, time::Duration};
 
 use crate::{
     Attempt, Calibration, Ending, Identity, Invalid, Kind, Pattern, Planned, Reason, ServedModel, ServerInfo,
-    ServerReading, Summary, Usage,
+    ServerReading, Summary, USUAL_CONTEXT, Usage,
     answers::{self, Answers},
     config::{Objective, Target},
     gpu::GpuSample,
@@ -19,7 +19,7 @@ pub type Reading = (ServerReading, Vec<GpuSample>);
 
 /// What wakes the driver.
 pub enum Input<Request> {
-    /// The next request of the schedule is due, or there are no more.
+    /// A request is due, or the schedule has no more arrivals.
     Due(Option<(Planned, Request)>),
     /// A request that was sent has ended.
     Ended(Planned, Attempt),
@@ -44,6 +44,8 @@ pub trait Wire {
     async fn next(&mut self, due: bool, last_stage: bool) -> Input<Self::Request>;
     /// Sends a request, which will come back as [`Input::Ended`].
     fn send(&mut self, planned: Planned, request: Self::Request);
+    /// Goes on with the conversation of the request that has just ended. The turn will come back as [`Input::Due`].
+    fn follow(&mut self, next: Planned);
     /// A last reading, and who the server is by now.
     async fn close(self) -> (Reading, Option<ServerInfo>);
 }
@@ -118,7 +120,23 @@ impl Driver {
 
     /// What prompts are sized by.
     pub fn sizing(&self) -> Calibration {
-        self.target.calibration.or(self.calibration).unwrap_or_default()
+        let sizing = self.target.calibration.or(self.calibration).unwrap_or_default();
+        Calibration { context: Some(self.fitted_context()), ..sizing }
+    }
+
+    fn fitted_context(&self) -> u32 {
+        let given = self.target.calibration.and_then(|sizing| sizing.context);
+        given.or(self.server.model.context).unwrap_or(USUAL_CONTEXT)
+    }
+
+    /// A pattern at the lengths that it is sent with.
+    pub fn fitted<'a>(&self, pattern: &'a Pattern) -> Cow<'a, Pattern> {
+        pattern.fitted(self.fitted_context())
+    }
+
+    /// Gives the number of a pattern's latest run to its next, for a run that is not kept.
+    pub fn discard_run(&mut self, pattern: &Pattern) {
+        self.sequences.entry(pattern.name.clone()).and_modify(|runs| *runs -= 1);
     }
 
     pub fn revision(&self) -> &str {
@@ -140,26 +158,32 @@ impl Driver {
     ) -> Run {
         let ((start, now), beat) = (wire.clock(), self.beat());
         let started = wire.unix_seconds() + start.as_secs_f64() - now.as_secs_f64();
-        let mut recorder = Recorder::new(pattern, &self.objectives);
+        let mut recorder = Recorder::new(&self.target, pattern, &self.objectives);
         let (mut lateness, mut starts) = (Lateness::new(self.max_lag), ProcessStarts::new(started));
         let mut admission = self.admission.as_deref_mut();
         admission.iter_mut().for_each(|policy| policy.start_run());
         // The server's gauges are a little old, so they may still hold requests of ours that have ended.
         let mut recent_in_flight = 0;
         let (mut scheduled, mut staged, is_closed) = (true, true, pattern.kind() == Kind::ClosedLoop);
-        while scheduled || staged || recorder.in_flight() > 0 {
+        // The conversations that are between two turns.
+        let mut paused = 0_u64;
+        while scheduled || staged || paused > 0 || recorder.in_flight() > 0 {
             let in_flight = recorder.in_flight();
-            let input =
-                wire.next(scheduled && (!is_closed || in_flight < pattern.max_in_flight), staged).await;
+            let has_room = !is_closed || in_flight < pattern.max_in_flight;
+            let input = wire.next((scheduled || paused > 0) && has_room, staged).await;
+            paused -=
+                u64::from(matches!(input, Input::Due(Some((Planned { history_tokens: Some(_), .. }, _)))));
             let clock = wire.clock().1;
             let now = clock.saturating_sub(start);
             lateness.awake(now, beat);
             match input {
-                Input::Due(Some(_))
+                Input::Due(Some((planned, _)))
                     if admission.as_mut().is_some_and(|policy| !policy.allows(clock, in_flight)) =>
                 {
-                    recorder.hold_back();
-                    observer(Event::HeldBack);
+                    for _ in 0..=planned.later.len() {
+                        recorder.hold_back();
+                        observer(Event::HeldBack);
+                    }
                 }
                 Input::Due(Some((planned, request))) => {
                     let planned = if is_closed { Planned { at: now, ..planned } } else { planned };
@@ -171,6 +195,7 @@ impl Driver {
                         let mut dropped = Attempt::default();
                         lateness.mark(planned.at, &mut dropped);
                         observer(Event::Ended(planned.shape, &dropped));
+                        break_off(&planned, &dropped, now, &mut recorder, observer);
                     }
                 }
                 Input::Ended(planned, mut attempt) => {
@@ -183,6 +208,14 @@ impl Driver {
                     recorder.end(&planned, now, &attempt);
                     observer(Event::Ended(planned.shape, &attempt));
                     observer(Event::InFlight(in_flight - 1));
+                    let Some(reply) = attempt.ending.reply() else {
+                        break_off(&planned, &attempt, now, &mut recorder, observer);
+                        continue;
+                    };
+                    if let Some(next) = planned.next_turn(reply) {
+                        paused += 1;
+                        wire.follow(next);
+                    }
                 }
                 Input::Read(reading) => {
                     let ours = std::mem::replace(&mut recent_in_flight, in_flight);
@@ -210,14 +243,15 @@ impl Driver {
         let invalid = changed.then_some(Invalid::ServerChanged).or(jumped.then_some(Invalid::ClockJump));
         let heading = Heading {
             sequence: next_sequence(&mut self.sequences, &pattern.name),
-            target: &self.target,
             origin: &self.origin,
             seed,
             ended,
             duration,
             identity: self.identity(after, starts.deployment()),
             invalid: invalid.or(lateness.invalid(recorder.offered())),
-            calibration: self.calibration,
+            calibration: self
+                .calibration
+                .map(|own| Calibration { context: Some(self.fitted_context()), ..own }),
             send_lag: lateness.lag(0.99),
         };
         recorder.finish(heading)
@@ -264,6 +298,20 @@ impl Driver {
             simulated: server.model.simulated,
             dedicated: self.target.dedicated,
         }
+    }
+}
+
+/// Counts the turns after an unserved one as unserved too.
+fn break_off(
+    last: &Planned,
+    attempt: &Attempt,
+    now: Duration,
+    recorder: &mut Recorder<'_>,
+    observer: Observer<'_>,
+) {
+    for turn in &last.later {
+        recorder.prevent(turn.shape, now);
+        observer(Event::Ended(turn.shape, &Attempt { distorted: attempt.distorted, ..Attempt::default() }));
     }
 }
 

@@ -17,6 +17,8 @@ named_enum! {
         TemplateTokens = "template_tokens",
         /// Tokens that the server counts for a word of a generated prompt.
         TokensPerWord = "tokens_per_word",
+        /// The context that the pattern `agent` is fitted to.
+        FittedContext = "fitted_context_tokens",
         /// How long the server took to start, in the first run after `compare --serve` has started it.
         Start = "start_seconds",
         /// How long its first reply then took.

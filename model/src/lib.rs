@@ -3,7 +3,9 @@
 //! Nothing here reads a clock, a socket or a file, so the same code serves real traffic and
 //! virtual time.
 
+mod agenda;
 pub mod answers;
+mod api;
 pub mod builtin;
 mod calibration;
 mod cell;
@@ -16,6 +18,7 @@ mod histogram;
 pub mod lease;
 mod length;
 pub mod limits;
+mod message;
 mod outcome;
 mod pattern;
 mod planned;
@@ -38,8 +41,9 @@ pub mod trace;
 mod validity;
 
 pub use self::{
-    calibration::*, cell::*, driver::*, figure::*, histogram::*, length::*, outcome::*, pattern::*,
-    planned::*, prompts::*, reply::*, server::*, server_info::*, shape::*, summary::*,
+    agenda::*, api::*, calibration::*, cell::*, driver::*, figure::*, histogram::*, length::*, message::*,
+    outcome::*, pattern::*, planned::*, prompts::*, reply::*, server::*, server_info::*, shape::*,
+    summary::*,
 };
 
 /// Declares an enum whose variants have one fixed name, in files and in labels alike.

@@ -20,6 +20,10 @@ pub const REQUESTS: f64 = 50_000_000.0;
 pub const IN_FLIGHT: u32 = 100_000;
 /// Tokens in a prompt or a reply.
 pub const TOKENS: u32 = 2_000_000;
+/// Requests in a conversation.
+pub const TURNS: u32 = 1_000;
+/// The tokens that conversations hold between their turns, on average. They take about a gigabyte.
+pub const PAUSED_TOKENS: f64 = 200e6;
 /// Length of one run, and any wait.
 pub const DURATION: Duration = Duration::from_secs(366 * 86_400);
 /// A request's timeout. Gaps are kept as 32-bit microseconds.
@@ -28,6 +32,8 @@ pub const REPLICAS: usize = 64;
 pub const GPUS: usize = 64;
 /// One line of a streamed reply.
 pub const STREAM_LINE_BYTES: usize = 1 << 20;
+/// A reply that is not streamed.
+pub const WHOLE_REPLY_BYTES: usize = 32 << 20;
 /// A page of metrics.
 pub const METRICS_BYTES: usize = 32 << 20;
 /// Any other page, such as the list of models.

@@ -1,12 +1,15 @@
 //! Arrivals over time and a weighted mix of shapes.
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::{Shape, limits, named_enum, text, trace::Trace};
+
+/// A pattern that shrinks is at least a sixteenth of its size.
+const MOST_HALVINGS: u32 = 4;
 
 named_enum! {
     /// How sends are spaced within a stage.
@@ -95,6 +98,8 @@ pub struct Pattern {
     pub timeout: Duration,
     /// It is meant to offer more than the server can take, so the gate expects queues and drops.
     pub overload: bool,
+    /// Its lengths are halved until they fit the model's context.
+    pub shrinks: bool,
 }
 
 impl Pattern {
@@ -116,13 +121,37 @@ impl Pattern {
         }
     }
 
-    /// The requests that it offers on average.
+    /// The requests that it offers on average. Each turn of a conversation is one.
     pub fn requests(&self) -> f64 {
         match &self.load {
-            Load::Open { stages, .. } => stages.iter().map(Stage::requests).sum(),
+            Load::Open { stages, .. } => {
+                stages.iter().map(Stage::requests).sum::<f64>() * self.mean(|shape| shape.turns().into())
+            }
             Load::Closed(closed) => closed.requests.into(),
-            Load::Trace(trace) => trace.len() as f64,
+            Load::Trace(trace) => trace.account().replayed as f64,
         }
+    }
+
+    /// The mean of a figure over the mix.
+    pub(crate) fn mean(&self, figure: impl Fn(&Shape) -> f64) -> f64 {
+        let sum = |of: &dyn Fn(&Shape) -> f64| {
+            self.shapes.iter().map(|shape| shape.weight * of(shape)).sum::<f64>()
+        };
+        sum(&figure) / sum(&|_| 1.0)
+    }
+
+    pub fn has_conversations(&self) -> bool {
+        self.shapes.iter().any(Shape::is_later)
+    }
+
+    /// The pattern as it is sent to a model with this context.
+    pub fn fitted(&self, context: u32) -> Cow<'_, Self> {
+        let shrunk = |halvings: u32| {
+            let shapes = self.shapes.iter().map(|shape| shape.shrunk(1 << halvings, 1)).collect();
+            Self { shapes, ..self.clone() }
+        };
+        let mut sizes = (0..=MOST_HALVINGS).filter(|_| self.shrinks).map(shrunk);
+        sizes.find(|pattern| pattern.fits(context).is_ok()).map_or(Cow::Borrowed(self), Cow::Owned)
     }
 
     /// How often the server and its GPUs are read during a run.
@@ -162,12 +191,7 @@ impl Pattern {
             Load::Closed(closed) => json!([closed.concurrency, closed.requests]),
             Load::Trace(trace) => json!(trace.digest()),
         };
-        let shape = |shape: &Shape| {
-            let prompts = shape.prompts.as_ref().map(|prompts| prompts.digest());
-            let lengths = (shape.prompt_tokens, shape.output_tokens, shape.shared_prefix_tokens);
-            json!([shape.name, lengths, shape.weight, prompts])
-        };
-        let shapes: Vec<_> = self.shapes.iter().map(shape).collect();
+        let shapes: Vec<_> = self.shapes.iter().map(Shape::fingerprint).collect();
         let timeout = self.timeout.as_secs_f64();
         text::digest(json!([load, shapes, self.max_in_flight, timeout, request]).to_string())
     }
@@ -181,13 +205,13 @@ impl Pattern {
                 rows => Err(format!(
                     "pattern `{name}`: {rows} of the trace's {} requests exceed the model's context of \
                      {context} tokens; set `skip_over: {context}` in `trace` to leave them out",
-                    trace.len()
+                    trace.account().replayed
                 )),
             };
         }
         for shape in &self.shapes {
-            let needed = shape.prompt_tokens.range().1 + shape.output_tokens.range().1;
-            if needed > context {
+            let needed = shape.needed_tokens();
+            if needed > context.into() {
                 return Err(format!(
                     "pattern `{name}`, shape `{}` needs {needed} tokens but the model's context holds \
                      {context}; give the pattern smaller `shapes` (`infercanary init` does), or leave it out",
@@ -207,6 +231,11 @@ impl Pattern {
             }
             Load::Closed(_) | Load::Trace(_) => {}
         }
+        if !(1..=limits::SHAPES).contains(&self.shapes.iter().filter(|shape| !shape.is_later()).count()) {
+            return Err(format!("it needs from 1 to {} `shapes`", limits::SHAPES));
+        }
+        let check = |shape: &Shape| shape.check().map_err(|cause| format!("shape `{}`: {cause}", shape.name));
+        self.shapes.iter().try_for_each(check)?;
         if self.requests() <= 0.0 {
             return Err("it offers no request; give it a rate or a count above 0".into());
         }
@@ -219,11 +248,33 @@ impl Pattern {
         if self.timeout.is_zero() || self.timeout > limits::TIMEOUT {
             return Err("`timeout` must be above 0 and at most 1h".into());
         }
-        if !(1..=limits::SHAPES).contains(&self.shapes.len()) {
-            return Err(format!("it needs from 1 to {} `shapes`", limits::SHAPES));
+        self.check_conversations()
+    }
+
+    fn check_conversations(&self) -> Result<(), String> {
+        let stages = match &self.load {
+            Load::Open { stages, .. } => stages,
+            Load::Closed(_) if self.has_conversations() => {
+                return Err("conversations arrive in an open loop; give it `stages`".into());
+            }
+            Load::Closed(_) | Load::Trace(_) => return Ok(()),
+        };
+        // The in-flight cap does not bound the conversations that are between two turns.
+        let paused = |shape: &Shape| {
+            let seconds =
+                shape.conversation.map_or(0.0, |all| all.pause.as_secs_f64() * f64::from(all.turns - 1));
+            let most =
+                stages.iter().map(|stage| stage.rate.max(stage.end_rate()) * seconds).fold(0.0, f64::max);
+            most.min(stages.iter().map(Stage::requests).sum()) * shape.needed_tokens() as f64
+        };
+        match self.mean(paused) {
+            tokens if tokens > limits::PAUSED_TOKENS => Err(format!(
+                "its conversations would hold {tokens:.0} tokens between their turns, and the limit is {}; lower the \
+                 rate or the `pause`",
+                limits::PAUSED_TOKENS
+            )),
+            _ => Ok(()),
         }
-        let check = |shape: &Shape| shape.check().map_err(|cause| format!("shape `{}`: {cause}", shape.name));
-        self.shapes.iter().try_for_each(check)
     }
 }
 

@@ -25,16 +25,17 @@ struct ShapeLog {
 }
 
 impl ShapeLog {
-    fn add(&mut self, planned: &Planned, reply: &Reply) {
-        for &metric in Metric::ALL.iter().filter(|metric| !metric.counts_unserved()) {
+    fn add(&mut self, planned: &Planned, reply: &Reply, target: &Target) {
+        for &metric in Metric::ALL.iter().filter(|metric| !metric.counts_unserved() && target.has(**metric)) {
             let histogram = self.histograms.entry(metric).or_default();
             metric.observations(reply).for_each(|latency| histogram.record(latency));
         }
         let (summary, usage) = (&mut self.summary, reply.usage);
         summary.prompt_tokens += u64::from(usage.prompt_tokens);
         summary.output_tokens += u64::from(usage.output_tokens);
-        summary.asked_tokens += u64::from(planned.output_tokens);
-        summary.short_replies += u64::from(usage.output_tokens < planned.output_tokens);
+        let asked = if target.api.generates() { planned.output_tokens } else { 0 };
+        summary.asked_tokens += u64::from(asked);
+        summary.short_replies += u64::from(usage.output_tokens < asked);
         *summary.empty_replies.get_or_insert(0) += u64::from(!reply.has_output);
         *summary.tool_replies.get_or_insert(0) += u64::from(reply.calls_tool);
         if let Some(cached) = usage.cached_tokens {
@@ -42,9 +43,9 @@ impl ShapeLog {
         }
     }
 
-    fn finish(mut self, timeout: f64) -> (ShapeSummary, BTreeMap<Metric, Stored>) {
+    fn finish(mut self, timeout: f64, target: &Target) -> (ShapeSummary, BTreeMap<Metric, Stored>) {
         for &metric in Metric::ALL {
-            let unserved = if metric.counts_unserved() { self.unserved } else { 0 };
+            let unserved = if metric.counts_unserved() && target.has(metric) { self.unserved } else { 0 };
             self.summary[metric] =
                 self.histograms.entry(metric.served()).or_default().quantiles(unserved, timeout);
         }
@@ -58,7 +59,6 @@ impl ShapeLog {
 
 /// What the driver knows of a run, and its requests do not tell.
 pub(crate) struct Heading<'a> {
-    pub target: &'a Target,
     pub origin: &'a str,
     pub sequence: u64,
     pub seed: u32,
@@ -72,6 +72,7 @@ pub(crate) struct Heading<'a> {
 
 /// The bookkeeping of one run, including its in-flight cap.
 pub(crate) struct Recorder<'a> {
+    target: &'a Target,
     pattern: &'a Pattern,
     objectives: &'a [Objective],
     shapes: Vec<ShapeLog>,
@@ -84,6 +85,7 @@ struct Tally {
     offered: u64,
     outcomes: Outcomes,
     errors: BTreeMap<Reason, u64>,
+    prevented: u64,
     resends: u64,
     held_back: u64,
     in_flight: u32,
@@ -108,9 +110,9 @@ struct Tally {
 
 impl<'a> Recorder<'a> {
     /// Starts a run. `objectives` decide its goodput.
-    pub fn new(pattern: &'a Pattern, objectives: &'a [Objective]) -> Self {
+    pub fn new(target: &'a Target, pattern: &'a Pattern, objectives: &'a [Objective]) -> Self {
         let shapes = pattern.shapes.iter().map(|_| ShapeLog::default()).collect();
-        Self { pattern, objectives, shapes, silence: pattern.silence(), tally: Tally::default() }
+        Self { target, pattern, objectives, shapes, silence: pattern.silence(), tally: Tally::default() }
     }
 
     pub fn offered(&self) -> u64 {
@@ -124,6 +126,14 @@ impl<'a> Recorder<'a> {
     /// Counts a due request that is kept from a busy server, and so not offered.
     pub fn hold_back(&mut self) {
         self.tally.held_back += 1;
+    }
+
+    /// Counts a turn that is not sent, because one before it was not served.
+    pub fn prevent(&mut self, shape: usize, now: Duration) {
+        let tally = &mut self.tally;
+        tally.timeline.point(now, tally.in_flight).offered += 1;
+        (tally.offered, tally.prevented) = (tally.offered + 1, tally.prevented + 1);
+        self.count(&Planned { shape, ..Planned::default() }, &Ending::Dropped);
     }
 
     /// Offers a due request. If the cap admits it, the caller sends it and later calls [`Self::end`].
@@ -199,12 +209,10 @@ impl<'a> Recorder<'a> {
             shape.unserved += 1;
             return;
         };
-        shape.add(planned, reply);
+        shape.add(planned, reply, self.target);
         let prefix = &planned.prefix;
-        let repeated =
-            prefix.blocks.iter().take_while(|block| tally.sent_blocks.contains(block)).count() as u64;
-        shape.summary.repeated_tokens +=
-            (repeated * u64::from(prefix.block_tokens)).min(planned.prompt_tokens.into());
+        let repeated = prefix.blocks.iter().take_while(|block| tally.sent_blocks.contains(block)).count();
+        shape.summary.repeated_tokens += planned.repeated_tokens(repeated, reply.usage.prompt_tokens);
         tally.sent_blocks.extend(&prefix.blocks);
         tally.ttft.add(Some(reply.ttft.as_secs_f64()));
         let (pattern, shape) = (&self.pattern.name, &self.pattern.shapes[planned.shape].name);
@@ -215,16 +223,16 @@ impl<'a> Recorder<'a> {
     pub fn finish(mut self, heading: Heading<'_>) -> Run {
         let (figures, replicas) = self.figures(&heading);
         self.tally.timeline.point(heading.duration, 0);
-        let Self { pattern, shapes: logs, tally, .. } = self;
+        let Self { target, pattern, shapes: logs, tally, .. } = self;
         let (timeout, mut shapes, mut histograms) =
             (pattern.timeout.as_secs_f64(), BTreeMap::new(), BTreeMap::new());
         for (shape, log) in pattern.shapes.iter().zip(logs) {
-            let (summary, stored) = log.finish(timeout);
+            let (summary, stored) = log.finish(timeout, target);
             shapes.insert(shape.name.clone(), summary);
             histograms.insert(shape.name.clone(), stored);
         }
         let summary = Summary {
-            target: heading.target.name.clone(),
+            target: target.name.clone(),
             pattern: pattern.name.clone(),
             kind: pattern.kind(),
             overload: pattern.overload,
@@ -233,7 +241,7 @@ impl<'a> Recorder<'a> {
             origin: heading.origin.into(),
             sequence: heading.sequence,
             seed: heading.seed,
-            workload: heading.target.workload(pattern),
+            workload: target.workload(pattern),
             ended: heading.ended,
             duration: heading.duration.as_micros() as f64 / 1e6,
             timeout,
@@ -242,6 +250,7 @@ impl<'a> Recorder<'a> {
             delivery: ratio(Some(tally.outcomes.ok as f64), Some(tally.offered as f64)),
             outcomes: tally.outcomes,
             errors: tally.errors,
+            prevented: tally.prevented,
             resends: tally.resends,
             held_back: tally.held_back,
             peak_in_flight: tally.peak_in_flight.into(),
@@ -269,19 +278,24 @@ impl<'a> Recorder<'a> {
             Figure::Goodput,
             per_second(tally.good as f64).filter(|_| self.objectives.iter().any(covers)),
         );
-        figures.set(Figure::MeanTtft, tally.ttft.mean());
+        figures.set(Figure::MeanTtft, tally.ttft.mean().filter(|_| self.target.streams()));
         figures.set(Figure::Drain, drain);
-        figures.set(Figure::Recovery, tally.recovery.map(|(_, ttft)| ttft.as_secs_f64()));
+        figures.set(
+            Figure::Recovery,
+            tally.recovery.filter(|_| self.target.streams()).map(|(_, ttft)| ttft.as_secs_f64()),
+        );
         figures.set(Figure::Busy, Some(tally.busy.as_secs_f64()));
         figures.set(Figure::TemplateTokens, heading.calibration.map(|counts| counts.template_tokens));
         figures.set(Figure::TokensPerWord, heading.calibration.map(|counts| counts.tokens_per_word));
+        figures
+            .set(Figure::FittedContext, heading.calibration.and_then(|counts| counts.context).map(f64::from));
         figures.set(Figure::SendLag, heading.send_lag);
         let replicas = tally.server.finish(tally.work, &mut figures);
         tally.gpu.finish(heading.duration, &mut figures);
         // On a target that users share, a run is charged for the server only if it is known to have been alone.
-        if figures.get(Figure::OurShare).map_or(heading.target.dedicated, |share| share >= ALONE_SHARE) {
+        if figures.get(Figure::OurShare).map_or(self.target.dedicated, |share| share >= ALONE_SHARE) {
             let millions = Some(output_tokens / 1e6);
-            let cost = heading.target.price_per_hour.map(|price| price * seconds / 3600.0);
+            let cost = self.target.price_per_hour.map(|price| price * seconds / 3600.0);
             figures.set(Figure::EnergyPerMillion, ratio(figures.get(Figure::Energy), millions));
             figures.set(Figure::CostPerMillion, ratio(cost, millions));
         }

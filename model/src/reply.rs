@@ -70,10 +70,10 @@ impl Chunks {
         self.last.map_or(0, |last| last.tokens)
     }
 
-    /// The reply, unless no token came.
-    pub fn finish(self, usage: Usage) -> Option<Reply> {
+    /// The reply, unless no token came. `hidden` tokens were reasoning that no chunk showed, before the first.
+    pub fn finish(self, usage: Usage, hidden: u32) -> Option<Reply> {
         let (first, last) = (self.first_output.or(self.first)?, self.last?);
-        let later_tokens = usage.output_tokens.saturating_sub(first.tokens);
+        let later_tokens = usage.output_tokens.saturating_sub(first.tokens.max(hidden.saturating_add(1)));
         // With a single chunk the pace of decoding was not seen, and zero would flatter it.
         let paced = later_tokens > 0 && last.tokens > first.tokens;
         Some(Reply {

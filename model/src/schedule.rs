@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
-use crate::{Arrivals, Load, Pattern, Planned, Prefix, Stage};
+use crate::{Arrivals, Load, Pattern, Planned, Prefix, Stage, Turn};
 
 /// Rounds cycle through this many seeds, so that history holds same-seed repeats.
 pub const SEEDS: u32 = 10;
@@ -21,9 +21,9 @@ pub fn tokens(pattern: &Pattern) -> [u64; SEEDS as usize] {
     const SAMPLE: usize = 100_000;
     let sum = |seed, requests| -> u64 {
         let schedule = Schedule::new(pattern, seed).take(requests);
-        schedule.map(|planned| u64::from(planned.prompt_tokens + planned.output_tokens)).sum()
+        schedule.map(|planned| planned.tokens().sum::<u64>()).sum()
     };
-    let samples = pattern.requests() / SAMPLE as f64;
+    let samples = pattern.requests() / pattern.mean(|shape| shape.turns().into()) / SAMPLE as f64;
     match pattern.load {
         Load::Trace(_) => [sum(0, usize::MAX); _],
         _ if samples > 1.0 => [(sum(0, SAMPLE) as f64 * samples).round() as u64; _],
@@ -31,12 +31,15 @@ pub fn tokens(pattern: &Pattern) -> [u64; SEEDS as usize] {
     }
 }
 
-/// A pattern's requests in order. They are made as needed, so a long run takes no more memory.
+/// A pattern's arrivals in order. They are made as needed, so a long run takes no more memory.
 pub struct Schedule<'a> {
     pattern: &'a Pattern,
     times: ChaCha8Rng,
     lengths: ChaCha8Rng,
+    seed: u32,
     made: usize,
+    /// How many each shape has had.
+    drawn: Vec<usize>,
     stage: usize,
     stage_start: Duration,
     /// Expected requests between the stage's start and the last arrival.
@@ -52,7 +55,9 @@ impl<'a> Schedule<'a> {
             pattern,
             times: stream(0),
             lengths: stream(1),
+            seed,
             made: 0,
+            drawn: vec![0; pattern.shapes.len()],
             stage: 0,
             stage_start: Duration::ZERO,
             into_stage: 0.0,
@@ -85,7 +90,7 @@ impl<'a> Schedule<'a> {
             left -= shape.weight;
             left < 0.0
         });
-        let index = index.unwrap_or(shapes.len() - 1);
+        let index = index.unwrap_or(0);
         let shape = &shapes[index];
         let mut planned = Planned { at, shape: index, ..Planned::default() };
         planned.prompt_tokens = shape.prompt_tokens.draw(rng);
@@ -94,10 +99,27 @@ impl<'a> Schedule<'a> {
             planned.prefix = Prefix { block_tokens: shape.shared_prefix_tokens, blocks: vec![index as u64] };
         }
         if let Some(prompts) = &shape.prompts {
-            let chosen = (rng.random::<f64>() * prompts.all().len() as f64) as usize;
-            planned.prompt = Some(chosen);
-            planned.prompt_tokens = prompts.all()[chosen].estimated_tokens();
+            // In the file's order, so that the turns of a logged conversation follow each other.
+            let all = prompts.all();
+            let chosen =
+                (all.len() * (self.seed % SEEDS) as usize / SEEDS as usize + self.drawn[index]) % all.len();
+            let own = &all[chosen];
+            (planned.prompt, planned.prompt_tokens, planned.prefix) =
+                (Some(chosen), own.tokens, own.prefix());
+            planned.output_tokens = own.limit.unwrap_or(planned.output_tokens);
         }
+        if let Some(conversation) = shape.conversation {
+            let turn = |_| Turn {
+                shape: index + 1,
+                new_tokens: conversation.new_tokens.draw(rng),
+                output_tokens: shape.output_tokens.draw(rng),
+                pause: conversation.pause,
+                not_before: Duration::ZERO,
+            };
+            planned.later = (1..conversation.turns).map(turn).collect();
+            planned.conversation = Some(self.made as u64);
+        }
+        self.drawn[index] += 1;
         planned
     }
 }

@@ -36,6 +36,8 @@ named_enum! {
         Delivery = "delivery_ratio",
         /// Requests of the last run that were sent again because an idle connection had closed.
         Resends = "resends",
+        /// Dropped requests of the last run that were turns of a conversation which had failed.
+        Prevented = "prevented_turns",
         /// Requests that the last run kept from a busy server.
         HeldBack = "held_back",
         /// Most requests in flight in the last run.
@@ -135,6 +137,7 @@ pub fn to_samples(summary: &Summary) -> Vec<Sample> {
     ];
     put(Gauge::Info, &info, Some(1.0));
     put(Gauge::Delivery, &[], summary.delivery);
+    put(Gauge::Prevented, &[], (summary.prevented > 0).then_some(summary.prevented as f64));
     for (gauge, value) in [
         (Gauge::Sequence, summary.sequence as f64),
         (Gauge::Seed, summary.seed.into()),
@@ -235,6 +238,7 @@ fn read(sample: &Sample, summary: &mut Summary) -> Result<(), String> {
         }
         Gauge::Delivery => summary.delivery = Some(value),
         Gauge::Resends => summary.resends = count,
+        Gauge::Prevented => summary.prevented = count,
         Gauge::HeldBack => summary.held_back = count,
         Gauge::PeakInFlight => summary.peak_in_flight = count,
         Gauge::Tokens if sample.label("kind") == "cached" => {

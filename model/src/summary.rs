@@ -185,6 +185,9 @@ pub struct Summary {
     pub outcomes: Outcomes,
     /// Errors by reason, where there were any.
     pub errors: BTreeMap<Reason, u64>,
+    /// Those of the dropped requests that were turns of a conversation which had failed.
+    #[serde(default)]
+    pub prevented: u64,
     /// Requests sent again because an idle connection had closed.
     pub resends: u64,
     /// Requests kept from a busy shared server. A run with any is never gated.
@@ -226,6 +229,7 @@ impl Summary {
         Some(Calibration {
             template_tokens: figure(Figure::TemplateTokens)?,
             tokens_per_word: figure(Figure::TokensPerWord).filter(|tokens| *tokens > 0.0)?,
+            context: figure(Figure::FittedContext).map(|tokens| tokens as u32),
         })
     }
 

@@ -52,6 +52,17 @@ pub fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
+/// The same for text that is sent to a model, where a letter that cannot be read must not be replaced.
+pub fn decode_exactly(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, String> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text),
+        (text, _, true) => {
+            let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER)).unwrap_or(0);
+            Err(format!("line {} is not UTF-8; save the file as that", line + 1))
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

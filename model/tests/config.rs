@@ -104,7 +104,7 @@ fn each_mistake_is_named() {
         ("targets: [{name: a, url: 'http://pr-{pr}'}]".into(), "needs `on_demand: true`"),
         (format!("targets: [{}]", many.join(",")), "more than 1000 targets"),
         (target("http: {api_key: hunter2}"), "{file: PATH} or {env: NAME}"),
-        (target("api: chats"), "`chat` or `completions`"),
+        (target("api: chats"), "one of `chat`, `completions`"),
         (target("scale: 0"), "`scale` must be a positive number"),
         (target("scale: 1e9"), "rate must be from 0 to 100000"),
         (target("patterns: [stedy]"), "no pattern `stedy`; the patterns are steady,"),

@@ -32,6 +32,17 @@ fn with_times(times: [&str; 3]) -> String {
     )
 }
 
+/// Prompts of 640 tokens at these times, each with so many block ids.
+fn mooncake(times: &[f64], ids: u64) -> String {
+    let line = |time| {
+        format!(
+            r#"{{"timestamp": {time}, "input_length": 640, "output_length": 8, "hash_ids": {:?}}}"#,
+            Vec::from_iter(0..ids)
+        )
+    };
+    Vec::from_iter(times.iter().map(line)).join("\n")
+}
+
 #[test]
 fn every_spelling_gives_the_same_workload() {
     let clean = replay(CLEAN, "").unwrap();
@@ -81,6 +92,15 @@ fn what_is_wrong_or_ambiguous_is_named_with_its_line() {
         (with_times(["45246.7618", "45246.7619", "45247.3756"]), "name the column `time_s` or `time_days`"),
         ("0,100,10\n".into(), "no header names its three columns"),
         ("time,prompt,output\n".into(), "holds no requests"),
+        (with_times(["1.70016E+12", "1.70016E+12", "1.70016E+12"]), "seem to have been rounded"),
+        (
+            with_times(["2024-05-12 09:30", "2024-05-12 09:30", "2024-05-12 09:31"]),
+            "seem to have been rounded",
+        ),
+        (mooncake(&[0.0, 0.5, 2.0], 2), "its times have fractions"),
+        (mooncake(&[0.0, 1.0, 4.0], 2), "it has 500 requests a second"),
+        (mooncake(&[0.0, 100.0, 400.0], 40), "its blocks have 16 tokens"),
+        (mooncake(&[0.0], 7), "set `block_tokens`"),
         ("{\"timestamp\": 0}".into(), "line 1: missing field `input_length`"),
     ] {
         let error = replay(&file, "").unwrap_err();
@@ -109,6 +129,53 @@ fn mooncakes_blocks_become_shared_prefixes() {
         .map(|planned| (planned.prefix.block_tokens, planned.prefix.blocks))
         .collect();
     assert_eq!(prefixes, [(512, vec![0, 1, 2]), (512, vec![0, 3])]);
+}
+
+#[test]
+fn a_unit_and_a_block_size_can_be_given_and_the_pace_is_shown() {
+    let pattern = replay(mooncake(&[0.0, 0.5, 2.0], 7), "time_unit: s, block_tokens: 100").unwrap();
+    assert_eq!(rows(&pattern), [(0, 640, 8), (500, 640, 8), (2000, 640, 8)]);
+    assert_eq!(Schedule::new(&pattern, 0).next().unwrap().prefix.block_tokens, 100);
+    let Load::Trace(trace) = &pattern.load else { panic!() };
+    assert!(trace.to_string().ends_with("it takes 2.00 s, with at most 2 requests in a second"), "{trace}");
+}
+
+/// Each arrival's time and prompt, and the new tokens, pause and earliest time of its later turns.
+fn conversations(pattern: &Pattern) -> String {
+    let one = |planned: infercanary_model::Planned| {
+        let later = planned.later.iter().map(|turn| {
+            format!(" +{} after {:.1?} from {:.1?}", turn.new_tokens, turn.pause, turn.not_before)
+        });
+        format!("{:?} {}{}; ", planned.at, planned.prompt_tokens, String::from_iter(later))
+    };
+    Schedule::new(pattern, 0).map(one).collect()
+}
+
+#[test]
+fn a_session_adds_to_its_history_and_a_bailian_chat_repeats_it() {
+    let sessions = r#"{"session_id": "a", "timestamp": 0, "input_length": 100, "output_length": 10}
+                      {"session_id": "b", "timestamp": 1000, "input_length": 50, "output_length": 5}
+                      {"session_id": "a", "delay": 2000, "input_length": 300, "output_length": 10}"#;
+    let pattern = replay(sessions, "").unwrap();
+    assert_eq!(conversations(&pattern), "0ns 100 +300 after 2.0s from 2.0s; 1s 50; ");
+    assert_eq!((pattern.requests(), &*pattern.shapes[1].name), (3.0, "prompt-257-1024/later"));
+    assert_eq!(conversations(&replay(sessions, "start: 1s").unwrap()), "0ns 50; 1s 410; ");
+
+    let chat = |id, parent, seconds, tokens, ids: &str| {
+        format!(
+            r#"{{"chat_id": {id}, "parent_chat_id": {parent}, "timestamp": {seconds}, "input_length": {tokens}, "output_length": 4, "hash_ids": [{ids}]}}"#
+        ) + "\n"
+    };
+    // The third asks again in the second's place, and the fourth has another start than its parent.
+    let chats = [
+        chat(1, -1, 0, 20, "1, 2"),
+        chat(2, 1, 3, 40, "1, 3, 4"),
+        chat(3, 1, 4, 40, "1, 3, 5"),
+        chat(4, 2, 5, 60, "6, 7, 8, 9"),
+    ];
+    let pattern = replay(chats.concat(), "").unwrap();
+    assert_eq!(conversations(&pattern), "0ns 20 +16 after 0.0ns from 3.0s; 4s 40; 5s 60; ");
+    assert_eq!(Schedule::new(&pattern, 0).next().unwrap().prefix.block_tokens, 16);
 }
 
 #[test]

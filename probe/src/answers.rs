@@ -6,15 +6,15 @@ use futures_util::{StreamExt, stream};
 use infercanary_model::{
     Ending, Reason, Usage,
     answers::{self, Answer, Answers, Choices, Fault, Question, Transcript},
-    config::{Api, Target},
+    config::Target,
 };
 use serde_json::Value;
 use tokio::time::sleep;
 
 use crate::{
-    body::Template,
     protocol::{self, Dialect},
     request::{Request, Sender},
+    template::Template,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -60,7 +60,7 @@ impl Examiner<'_> {
         let reasons = first.as_ref().is_ok_and(Transcript::has_reasoning);
         let questions: Vec<_> = questions
             .iter()
-            .filter(|question| self.target.api == Api::Chat || !question.needs_chat())
+            .filter(|question| question.suits(self.target.api))
             .map(|question| if reasons { question.with_room_to_reason() } else { question.clone() })
             .collect();
         let is_silence = |reply: &Reply| reply.as_ref().is_err_and(|none| none.is_silence);
@@ -136,9 +136,11 @@ impl Examiner<'_> {
     async fn ask(&self, question: &Question, manner: Manner) -> Reply {
         let (template, mut tries) = (self.template(question, manner), 1..TRIES);
         loop {
-            let body = template.with_messages(&question.messages, question.max_tokens);
-            let request = Request { body, prompt_tokens: 0, output_tokens: question.max_tokens };
-            let (attempt, transcript) = self.sender.transcribe(request, TIMEOUT).await;
+            let body = template.generated(&question.messages, question.max_tokens);
+            let request =
+                Request { transcribe: true, ..Request::new(body, 0, template.limit(question.max_tokens)) };
+            let (attempt, transcript) = self.sender.send(request, Instant::now(), TIMEOUT).await;
+            let transcript = *transcript.unwrap_or_default();
             let fault = match attempt.ending {
                 Ending::Ok(_) | Ending::Error(Reason::Empty | Reason::Incomplete)
                     if transcript.finish_reason.is_some() =>
@@ -171,6 +173,7 @@ impl Examiner<'_> {
 
     fn template(&self, question: &Question, manner: Manner) -> Template {
         let temperature = match manner {
+            _ if !self.target.api.generates() => Value::Null,
             Manner::GreedyWithLogprobs | Manner::Greedy => 0.into(),
             Manner::Plain | Manner::SampledWithLogprobs => {
                 self.target.extra_body.get("temperature").cloned().unwrap_or_default()
@@ -183,11 +186,10 @@ impl Examiner<'_> {
         if matches!(manner, Manner::GreedyWithLogprobs | Manner::SampledWithLogprobs)
             && !question.needs_chat()
         {
-            fields
-                .extend((protocol::of(self.target.api).logprobs)().as_object().cloned().unwrap_or_default());
+            fields.extend(protocol::of(self.target.api).logprobs().as_object().cloned().unwrap_or_default());
         }
         fields.extend(question.fields.clone());
-        Template::with_fields(self.target, self.model, self.dialect, fields)
+        Template::new(self.target, self.model, self.dialect, fields)
     }
 }
 

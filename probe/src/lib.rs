@@ -3,17 +3,18 @@
 //! A [`Probe`] measures one target. The exporter and every command go through it.
 
 mod answers;
-mod body;
 mod monitor;
 mod pacer;
 mod pool;
 mod probe;
-mod prompt;
+mod prose;
 mod protocol;
 mod request;
 mod setup;
 mod sockets;
 pub mod stream;
+mod template;
+mod writer;
 
 pub use monitor::{choose_model, gpu_metrics, local_gpus, server_metrics};
 pub use probe::Probe;

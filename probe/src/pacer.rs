@@ -6,24 +6,25 @@
 use std::{
     sync::mpsc::{self as blocking, RecvTimeoutError},
     thread,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use infercanary_io::Error;
-use infercanary_model::{Pattern, Planned, schedule::Schedule};
+use infercanary_model::{Agenda, Message, Pattern, Planned, answers::Transcript, schedule::Schedule};
 use tokio::sync::mpsc;
 
-use crate::{body::Template, prompt::Writer, request::Request};
+use crate::writer::{Writer, Written};
 
-/// Requests that may be written ahead of being sent.
+/// Requests that may be due and not yet sent.
 const AHEAD: usize = 32;
-/// New words before one of the user's own prompts, so that a repeat misses the prefix cache.
-const FRESH_WORDS: usize = 5;
 
-/// The thread ends with the schedule, or when this is dropped.
+/// A conversation's messages so far, and the reply to the last.
+pub(crate) type Exchange = (Vec<Message>, Box<Transcript>);
+
+/// The thread ends when this is dropped.
 pub(crate) struct Pacer {
-    due: mpsc::Receiver<(Planned, Request)>,
-    _stop: blocking::Sender<()>,
+    due: mpsc::Receiver<Option<(Planned, Written)>>,
+    turns: blocking::Sender<(Planned, Exchange)>,
 }
 
 impl Pacer {
@@ -31,43 +32,40 @@ impl Pacer {
         pattern: Pattern,
         seed: u32,
         start: Instant,
-        template: Template,
         mut writer: Writer,
     ) -> Result<Self, Error> {
         let (hand_over, due) = mpsc::channel(AHEAD);
-        let (stop, stopped) = blocking::channel();
+        let (turns, followed) = blocking::channel::<(Planned, Exchange)>();
         let pace = move || {
-            for planned in Schedule::new(&pattern, seed) {
-                let request = write(&pattern, &planned, &template, &mut writer);
-                let waited =
-                    stopped.recv_timeout((start + planned.at).saturating_duration_since(Instant::now()));
-                if waited != Err(RecvTimeoutError::Timeout)
-                    || hand_over.blocking_send((planned, request)).is_err()
-                {
-                    return;
+            let (mut schedule, mut agenda) = (Schedule::new(&pattern, seed), Agenda::default());
+            loop {
+                agenda.fill(|| {
+                    let planned = schedule.next()?;
+                    let written = writer.arrival(&planned);
+                    Some((planned, written))
+                });
+                let wait = agenda.next_due().map(|at| (start + at).saturating_duration_since(Instant::now()));
+                match followed.recv_timeout(wait.unwrap_or(Duration::MAX)) {
+                    Ok((turn, (history, reply))) => {
+                        let written = writer.turn(&turn, history, *reply);
+                        agenda.add_turn(turn, written);
+                    }
+                    Err(RecvTimeoutError::Timeout) if hand_over.blocking_send(agenda.take()).is_ok() => {}
+                    Err(_) => return,
                 }
             }
         };
         let spawned = thread::Builder::new().name("pacer".into()).spawn(pace);
         spawned.map_err(|error| Error::Settings(format!("cannot start a thread: {error}")))?;
-        Ok(Self { due, _stop: stop })
+        Ok(Self { due, turns })
     }
 
-    /// The next request, once it is due. None at the end of the schedule.
-    pub(crate) async fn next(&mut self) -> Option<(Planned, Request)> {
-        self.due.recv().await
+    /// The next request, once it is due. None once, at the end of the schedule.
+    pub(crate) async fn next(&mut self) -> Option<(Planned, Written)> {
+        self.due.recv().await.expect("the pacer's thread has panicked")
     }
-}
 
-fn write(pattern: &Pattern, planned: &Planned, template: &Template, writer: &mut Writer) -> Request {
-    let body = match pattern.shapes[planned.shape].prompts.as_ref().zip(planned.prompt) {
-        None => template.with_text(writer.prompt(planned), planned.output_tokens),
-        Some((prompts, index)) => {
-            let (mut messages, mut fresh) = (prompts.all()[index].messages.clone(), String::new());
-            writer.fresh(FRESH_WORDS, &mut fresh);
-            messages[0].content.insert_str(0, &(fresh + "\n"));
-            template.with_messages(&messages, planned.output_tokens)
-        }
-    };
-    Request { body, prompt_tokens: planned.prompt_tokens, output_tokens: planned.output_tokens }
+    pub(crate) fn follow(&self, turn: Planned, after: Exchange) {
+        self.turns.send((turn, after)).expect("the pacer's thread has panicked");
+    }
 }

@@ -12,12 +12,12 @@ use infercanary_model::{
 
 use crate::{
     answers::Examiner,
-    body::Template,
     monitor::Monitor,
-    protocol::Dialect,
+    protocol::{Dialect, add_headers},
     request::Sender,
-    setup::{Negotiator, SetupFailure},
+    setup::{Negotiator, SetupFailure, may_be_ours},
     sockets::Sockets,
+    writer::{Sent, Writer},
 };
 
 /// Between tries at a sleeping server that answers with an error while it starts.
@@ -32,11 +32,13 @@ pub struct Probe {
     set_up_for: Option<ServerInfo>,
     /// Why the last try at setting up failed.
     failing: Option<SetupFailure>,
+    sent: Sent,
 }
 
 impl Probe {
     /// A probe that sends exactly what it is asked to. Fails if the target's secrets or certificates are unusable.
     pub fn new(target: Target, objectives: Vec<Objective>, max_lag: Duration) -> Result<Self, Error> {
+        let target = add_headers(target);
         Sender::new(&target)?;
         let driver =
             Driver::new(target, objectives, max_lag, format!("{:012x}", rand::random::<u64>() >> 16));
@@ -46,13 +48,19 @@ impl Probe {
             dialect: Dialect::default(),
             set_up_for: None,
             failing: None,
+            sent: Some(Default::default()),
         })
     }
 
     /// Points it at another deployment of its target. Its runs go on being numbered in one sequence.
     pub fn retarget(&mut self, target: Target) {
-        (self.driver.target, self.driver.server) = (target, ServerInfo::default());
+        (self.driver.target, self.driver.server) = (add_headers(target), ServerInfo::default());
         (self.monitor, self.set_up_for, self.failing) = (Monitor::default(), None, None);
+    }
+
+    /// Takes each of the user's requests for a repeat, as the server may have it cached from an earlier command.
+    pub fn assume_warm(&mut self) {
+        self.sent = None;
     }
 
     /// Says what of a pattern cannot fit the model, as of the last [`Self::prepare`].
@@ -61,7 +69,7 @@ impl Probe {
             .server
             .model
             .context
-            .map_or(Ok(()), |context| pattern.fits(context))
+            .map_or(Ok(()), |context| self.driver.fitted(pattern).fits(context))
             .map_err(Error::Refused)
     }
 
@@ -91,13 +99,21 @@ impl Probe {
         let (sender, model) = (&Sender::new(target)?, server.model.name.as_deref());
         match (Negotiator { target, sender, model, timeout }).learn(server.model.context).await? {
             Ok((dialect, calibration, used)) => {
-                (self.dialect, self.set_up_for, self.failing) = (dialect, Some(server.clone()), None);
+                (self.set_up_for, self.failing) = (Some(server.clone()), None);
+                self.adopt(dialect);
                 self.driver.calibration = calibration;
                 used.into_iter().for_each(|usage| observer(Event::Setup(usage)));
             }
             Err(failing) => self.failing = Some(failing),
         }
         Ok(())
+    }
+
+    fn adopt(&mut self, dialect: Dialect) {
+        let losses = dialect.losses(std::mem::replace(&mut self.dialect, dialect));
+        if !losses.is_empty() {
+            tracing::warn!("{}: to suit the server, {}", self.driver.target.name, losses.join(", and "));
+        }
     }
 
     /// Fails if the last [`Self::prepare`] met a server that seems to be still loading.
@@ -121,7 +137,7 @@ impl Probe {
         let Driver { target, server, .. } = &self.driver;
         let (sender, model, due) = (&Sender::new(target)?, server.model.asked_of(target), Instant::now());
         let negotiator = Negotiator { target, sender, model, timeout };
-        let dialect = if self.set_up_for.is_some() { self.dialect } else { Dialect::Bare };
+        let dialect = if self.set_up_for.is_some() { self.dialect } else { Dialect::SAFEST };
         while due.elapsed() < timeout {
             match negotiator.ask(dialect, "wake", due).await.ending {
                 Ending::Ok(reply) => {
@@ -139,11 +155,46 @@ impl Probe {
     ///
     /// It also works after a failed [`Self::prepare`], so that an outage is measured like anything else.
     pub async fn run(&mut self, pattern: &Pattern, seed: u32, observer: Observer<'_>) -> Result<Run, Error> {
-        let Driver { target, server, .. } = &self.driver;
-        let template = Template::new(target, server.model.asked_of(target), self.dialect);
+        let pattern = &*self.driver.fitted(pattern);
         self.warn_of_inexact_prompts(pattern);
-        let wire = Sockets::open(&self.driver, &self.monitor, template, (pattern, seed)).await?;
-        Ok(self.driver.run(pattern, seed, wire, observer).await)
+        let (run, failed_shape) = self.run_once(pattern, seed, observer).await?;
+        let Some(shape) = failed_shape.filter(|_| self.set_up_for.is_some()) else { return Ok(run) };
+        let Driver { target, server, .. } = &self.driver;
+        let (sender, model, timeout) =
+            (&Sender::new(target)?, server.model.asked_of(target), pattern.timeout);
+        let negotiator = Negotiator { target, sender, model, timeout };
+        let Some(dialect) = negotiator.cure(self.dialect, &pattern.shapes[shape], observer).await else {
+            return Ok(run);
+        };
+        tracing::warn!(
+            "{}: requests failed over a field that infercanary adds, so the run is sent again without it",
+            target.name
+        );
+        self.adopt(dialect);
+        self.driver.discard_run(pattern);
+        Ok(self.run_once(pattern, seed, observer).await?.0)
+    }
+
+    /// Also gives the shape of a request whose failure may be the client's doing.
+    async fn run_once(
+        &mut self,
+        pattern: &Pattern,
+        seed: u32,
+        observer: Observer<'_>,
+    ) -> Result<(Run, Option<usize>), Error> {
+        let writer = Writer::new(&self.driver, pattern, self.dialect, self.sent.clone());
+        let wire = Sockets::open(&self.driver, &self.monitor, writer, (pattern, seed)).await?;
+        let mut failed_shape = None;
+        let mut watch = |event: Event<'_>| {
+            if let Event::Ended(shape, attempt) = event
+                && may_be_ours(attempt)
+            {
+                failed_shape = Some(shape);
+            }
+            observer(event);
+        };
+        let run = self.driver.run(pattern, seed, wire, &mut watch).await;
+        Ok((run, failed_shape))
     }
 
     /// Checks its answers. Call [`Self::prepare`] first.

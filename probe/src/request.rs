@@ -11,20 +11,19 @@ use infercanary_io::{
     http::{self, Transport},
 };
 use infercanary_model::{
-    Attempt, Ending, Reason,
+    Api, Attempt, Ending, Reason,
     answers::Transcript,
-    config::{Api, Http, Target},
+    config::{Http, Target},
 };
 use reqwest::{
     Client, Method, Response, StatusCode,
-    header::{ACCEPT, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue},
+    header::{ACCEPT, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
 };
 use tokio::time::{timeout, timeout_at};
 use url::Url;
 
 use crate::{
     pool::Pool,
-    protocol,
     stream::{Failure, Stream},
 };
 
@@ -40,10 +39,23 @@ pub(crate) struct Request {
     pub body: Bytes,
     pub prompt_tokens: u32,
     pub output_tokens: u32,
+    /// The id of its conversation.
+    pub session: Option<u64>,
+    /// What its reply says is wanted too.
+    pub transcribe: bool,
+}
+
+impl Request {
+    /// One that is part of no conversation.
+    pub(crate) fn new(body: Bytes, prompt_tokens: u32, output_tokens: u32) -> Self {
+        Self { body, prompt_tokens, output_tokens, session: None, transcribe: false }
+    }
 }
 
 pub(crate) struct Sender {
     api: Api,
+    streams: bool,
+    session_header: Option<HeaderName>,
     url: Url,
     http: Http,
     headers: RwLock<HeaderMap>,
@@ -59,10 +71,17 @@ struct Progress {
 
 impl Sender {
     pub(crate) fn new(target: &Target) -> Result<Self, Error> {
-        let url = target.api_url(protocol::of(target.api).path);
+        let url = target.api_url(target.api.path());
         let pool = Pool::new(Transport::new(&target.http, &url)?);
-        let sender =
-            Self { api: target.api, url, http: target.http.clone(), headers: RwLock::default(), pool };
+        let sender = Self {
+            api: target.api,
+            streams: target.streams(),
+            session_header: target.session_header.as_ref().and_then(|name| name.parse().ok()),
+            url,
+            http: target.http.clone(),
+            headers: RwLock::default(),
+            pool,
+        };
         sender.read_secrets()?;
         Ok(sender)
     }
@@ -75,7 +94,8 @@ impl Sender {
     pub(crate) fn read_secrets(&self) -> Result<(), Error> {
         let mut headers = http::headers(&self.http)?;
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        headers.entry(ACCEPT).or_insert(HeaderValue::from_static("text/event-stream, application/json"));
+        let accepted = if self.streams { "text/event-stream, application/json" } else { "application/json" };
+        headers.entry(ACCEPT).or_insert(HeaderValue::from_static(accepted));
         headers.insert(CANARY_HEADER, HeaderValue::from_static("1"));
         *self.headers.write().unwrap_or_else(PoisonError::into_inner) = headers;
         Ok(())
@@ -86,27 +106,22 @@ impl Sender {
     }
 
     /// Sends a request that was `due`. Giving up closes its connection, which cancels it on the server.
-    pub(crate) async fn send(&self, request: Request, due: Instant, limit: Duration) -> Attempt {
-        self.receive(Stream::new(self.api, request.output_tokens), request, due, limit).await.0
-    }
-
-    /// Sends a request now, and keeps what the reply says.
-    pub(crate) async fn transcribe(&self, request: Request, limit: Duration) -> (Attempt, Transcript) {
-        self.receive(Stream::transcribed(self.api, request.output_tokens), request, Instant::now(), limit)
-            .await
-    }
-
-    async fn receive(
+    pub(crate) async fn send(
         &self,
-        stream: Stream,
         request: Request,
         due: Instant,
         limit: Duration,
-    ) -> (Attempt, Transcript) {
+    ) -> (Attempt, Option<Box<Transcript>>) {
+        let stream = Stream::new(self.api, request.output_tokens);
+        let stream = if self.streams { stream } else { stream.whole() };
+        let stream = if request.transcribe { stream.transcribed() } else { stream };
         let lag = due.elapsed();
         let mut progress = Progress { stream, status: None, resent: false };
-        let exchanged =
-            timeout_at((due + limit).into(), self.exchange(request.body, due, &mut progress)).await;
+        let exchanged = timeout_at(
+            (due + limit).into(),
+            self.exchange(request.body, request.session, due, &mut progress),
+        )
+        .await;
         let Progress { mut stream, status, resent } = progress;
         let transcript = stream.transcript();
         let (received_tokens, prompt_tokens) = (stream.tokens(), stream.prompt_tokens());
@@ -130,10 +145,16 @@ impl Sender {
         )
     }
 
-    async fn exchange(&self, body: Bytes, due: Instant, progress: &mut Progress) -> Result<(), Failure> {
+    async fn exchange(
+        &self,
+        body: Bytes,
+        session: Option<u64>,
+        due: Instant,
+        progress: &mut Progress,
+    ) -> Result<(), Failure> {
         // Boxed, so that a long stream does not hold the memory that connecting needs.
         let (client, mut response) =
-            Box::pin(self.open(body, progress)).await.map_err(|error| failure(&error))?;
+            Box::pin(self.open(body, session, progress)).await.map_err(|error| failure(&error))?;
         let status = response.status();
         progress.status = Some(status);
         let closes = response
@@ -154,16 +175,25 @@ impl Sender {
                 break matches!(timeout(LINGER, response.chunk()).await, Ok(Ok(None)));
             }
         };
+        progress.stream.end();
         if ended && !closes {
             self.pool.put_back(client);
         }
         Ok(())
     }
 
-    async fn open(&self, body: Bytes, progress: &mut Progress) -> reqwest::Result<(Client, Response)> {
+    async fn open(
+        &self,
+        body: Bytes,
+        session: Option<u64>,
+        progress: &mut Progress,
+    ) -> reqwest::Result<(Client, Response)> {
         let request = || {
             let mut request = reqwest::Request::new(Method::POST, self.url.clone());
             (*request.headers_mut(), *request.body_mut()) = (self.headers(), Some(body.clone().into()));
+            if let Some((name, id)) = self.session_header.clone().zip(session) {
+                request.headers_mut().insert(name, id.into());
+            }
             request
         };
         if let Some(client) = self.pool.take_idle() {

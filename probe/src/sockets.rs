@@ -16,11 +16,10 @@ use tokio::{
 };
 
 use crate::{
-    body::Template,
     monitor::{Monitor, Watcher},
-    pacer::Pacer,
-    prompt::Writer,
-    request::{Request, Sender},
+    pacer::{Exchange, Pacer},
+    request::Sender,
+    writer::{Writer, Written},
 };
 
 /// Time for the pacer's thread to start and write the first prompt.
@@ -37,7 +36,9 @@ pub(crate) struct Sockets<'a> {
     first_reading: Option<Reading>,
     watcher: Watcher,
     heartbeat: Interval,
-    requests: JoinSet<(Planned, Attempt)>,
+    requests: JoinSet<(Planned, Attempt, Option<Exchange>)>,
+    /// That of the request which ended last, if a turn may follow it.
+    exchange: Option<Exchange>,
     logged: HashSet<Reason>,
 }
 
@@ -45,14 +46,13 @@ impl<'a> Sockets<'a> {
     pub(crate) async fn open(
         driver: &Driver,
         monitor: &'a Monitor,
-        template: Template,
+        writer: Writer,
         (pattern, seed): (&'a Pattern, u32),
     ) -> Result<Self, Error> {
         LazyLock::force(&EPOCH);
         let sender = Arc::new(Sender::new(&driver.target)?);
         let (first_reading, watcher) = monitor.watch(pattern.sample_interval()).await;
         let start = Instant::now() + HEAD_START;
-        let writer = Writer::new(driver.sizing()).within(driver.server.model.context);
         let mut heartbeat = interval(driver.beat());
         heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
@@ -61,16 +61,21 @@ impl<'a> Sockets<'a> {
             monitor,
             sender,
             start,
-            pacer: Pacer::start(pattern.clone(), seed, start, template, writer)?,
+            pacer: Pacer::start(pattern.clone(), seed, start, writer)?,
             first_reading: Some(first_reading),
             watcher,
             heartbeat,
             requests: JoinSet::new(),
+            exchange: None,
             logged: HashSet::new(),
         })
     }
 
-    fn ended(&mut self, (planned, attempt): (Planned, Attempt)) -> Input<Request> {
+    fn ended(
+        &mut self,
+        (planned, attempt, exchange): (Planned, Attempt, Option<Exchange>),
+    ) -> Input<Written> {
+        self.exchange = exchange;
         if let Ending::Error(reason) = attempt.ending
             && self.logged.insert(reason)
         {
@@ -86,7 +91,7 @@ impl<'a> Sockets<'a> {
 }
 
 impl Wire for Sockets<'_> {
-    type Request = Request;
+    type Request = Written;
 
     fn clock(&self) -> (Duration, Duration) {
         (self.start - *EPOCH, EPOCH.elapsed())
@@ -96,7 +101,7 @@ impl Wire for Sockets<'_> {
         unix_seconds()
     }
 
-    async fn next(&mut self, due: bool, last_stage: bool) -> Input<Request> {
+    async fn next(&mut self, due: bool, last_stage: bool) -> Input<Written> {
         if let Some(reading) = self.first_reading.take() {
             return Input::Read(reading);
         }
@@ -114,9 +119,16 @@ impl Wire for Sockets<'_> {
         }
     }
 
-    fn send(&mut self, planned: Planned, request: Request) {
+    fn send(&mut self, planned: Planned, Written { request, history }: Written) {
         let (sender, due, timeout) = (self.sender.clone(), self.start + planned.at, self.pattern.timeout);
-        self.requests.spawn(async move { (planned, sender.send(request, due, timeout).await) });
+        self.requests.spawn(async move {
+            let (attempt, transcript) = sender.send(request, due, timeout).await;
+            (planned, attempt, transcript.map(|reply| (history, reply)))
+        });
+    }
+
+    fn follow(&mut self, next: Planned) {
+        self.pacer.follow(next, self.exchange.take().expect("a request with a later turn keeps its reply"));
     }
 
     async fn close(self) -> (Reading, Option<ServerInfo>) {

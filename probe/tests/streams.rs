@@ -3,7 +3,7 @@
 
 use std::{fs, path::Path, time::Duration};
 
-use infercanary_model::{Reason, Reply, config::Api};
+use infercanary_model::{Api, Reason, Reply};
 use infercanary_probe::stream::Stream;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use serde_json::{Value, json};

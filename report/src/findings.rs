@@ -37,10 +37,12 @@ pub(crate) fn parts(finding: &Finding) -> (String, String) {
             let others = if *count > 1 { format!(", and {} more of its {of} answers are broken", count - 1) } else { String::new() };
             (format!("The candidate's answer to \"{}\" {}{others}", name(prompt), fault.help()), "The baseline's is not like that. Check the chat template, the parsers and the weights.")
         }
-        Drifted { prompt, nats, limit } => {
+        Drifted { prompt, nats, limit, of_vectors } => {
+            let how = if *of_vectors { "its vectors are at a distance of" } else { "its probabilities diverge by" };
+            let unit = if *of_vectors { "" } else { " nats" };
             let what = prompt.as_ref().map_or("answers have".into(), |prompt| format!("answer to \"{}\" has", name(prompt)));
             (
-                format!("The candidate's {what} drifted: its probabilities diverge by {} nats, and the limit is {}", answers::nats(*nats), answers::nats(*limit)),
+                format!("The candidate's {what} drifted: {how} {}{unit}, and the limit is {}", answers::nats(*nats), answers::nats(*limit)),
                 "If that is meant, as with smaller weights, accept it or raise answers.drift.",
             )
         }
@@ -201,6 +203,12 @@ pub fn notes(notes: &[Note]) -> Vec<String> {
         Note::Unconfirmed(problem) => {
             format!("{}. That may be a cold cache, so it takes three starts to block.", found(problem))
         }
+        Note::FewHits { pattern, found, meant } => format!(
+            "In {pattern}, even the baseline had only {} of its prompt tokens cached where {} were meant to be, so a change \
+             to the prefix cache would not show. Its cache is off, has larger blocks or is defeated by routing.",
+            percent(*found),
+            percent(*meant)
+        ),
         Note::Crashed(role) => format!("The {role}'s server ended under load."),
         Note::Stopped(Stop::MaxPairs) => "Measuring stopped at gate.max_pairs.".into(),
         Note::Stopped(Stop::TimeLimit) => "Measuring stopped at gate.time_limit.".into(),
@@ -225,6 +233,11 @@ pub fn unchecked(all: &[Unchecked]) -> Vec<String> {
         Unchecked::Overload => "Its full capacity, as no pattern made the baseline queue or lose requests. `infercanary init --size short` fits the rates to it.".into(),
         Unchecked::Calm => "Calm latency and its tails, as every pattern overloaded the baseline. `infercanary init --size short` fits the rates to it.".into(),
         Unchecked::Objectives(pattern) => format!("The objectives for {pattern}, which these runs do not have."),
+        Unchecked::Objective(objective) => match &objective.target {
+            Some(target) => format!("The objective of {}, which is for the target {}.", objective.title(), name(target)),
+            None => format!("The objective of {}, as these runs have no such figure.", objective.title()),
+        },
+        Unchecked::Hits(pattern) => format!("Whether {pattern} hits the prefix cache, as the baseline reports no lookups. Its cache may be off."),
         Unchecked::Answers(unasked) => answers::unasked(unasked),
         Unchecked::Template => "A longer chat template or a costlier tokenizer, as some runs do not say how their server counts.".into(),
     }

@@ -155,3 +155,23 @@ fn the_default_canary_runs_in_full_on_a_quiet_server() {
         }
     }
 }
+
+#[test]
+fn conversations_arrive_in_an_open_loop_and_their_turns_wait_for_replies() {
+    let pattern = pattern(
+        "arrivals: uniform, stages: [{duration: 10s, rate: 2}], \
+         shapes: [{name: s, prompt_tokens: 100, output_tokens: 50, conversation: {turns: 4, new_tokens: 20, pause: 1s}}]",
+    );
+    for profile in ["", "sim-slowdown: 5"] {
+        let run = player(profile).run(&pattern, 0).summary;
+        let e2e = |shape: &str| run.shapes[shape][Metric::E2e];
+        assert_eq!((run.outcomes.ok, e2e("s/first").count), (80, 20));
+        // The last conversation opens at 9.5 s however slow the server is.
+        let last = 9.5 + 3.0 + 4.0 * e2e("s/later").p50.unwrap();
+        assert!((run.duration / last - 1.0).abs() < 0.1, "{} for {last}", run.duration);
+        assert_eq!(
+            schedule::tokens(&pattern)[0],
+            run.shapes.values().map(|shape| shape.prompt_tokens + shape.output_tokens).sum::<u64>()
+        );
+    }
+}

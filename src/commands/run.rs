@@ -153,7 +153,7 @@ impl Args {
 
 /// Seeds go on where the file's runs stopped, so that two files of as many rounds pair up however they were made.
 fn next_round(earlier: &[Summary], probe: &Probe, pattern: &Pattern) -> u64 {
-    let workload = probe.driver.target.workload(pattern);
+    let workload = probe.driver.target.workload(&probe.driver.fitted(pattern));
     let is_alike = |run: &&Summary| {
         run.target == probe.driver.target.name
             && run.identity.revision == probe.driver.revision()

@@ -6,7 +6,8 @@ use futures_util::{StreamExt, stream};
 use serde_json::Value;
 
 use crate::support::{
-    process::{Process, free_address, installed, tool},
+    llama::Llama,
+    process::{installed, tool},
     programs::Desk,
 };
 
@@ -56,16 +57,8 @@ async fn ask(desk: &Desk, name: &str, flags: &str) {
         command.arg("--allow-requantize").arg(installed("models/smol.gguf")).arg(desk.path(weights));
         assert!(command.arg(weights.trim_end_matches(".gguf")).output().unwrap().status.success());
     }
-    let address = free_address();
-    let usual =
-        format!("--host 127.0.0.1 --port {} -c 8192 --parallel 4 -t 1 --offline --no-ui", address.port());
-    let mut command = desk.command(tool("llama-server"), &usual);
-    let mut llama = Process::start(
-        command.arg("--model").arg(installed("models/smol.gguf")).args(flags.split_whitespace()),
-    );
-    llama.wait_for(&format!("http://{address}/health")).await;
-    let flags =
-        format!("--target http://{address} --only answers --size short --revision {name} --out {name}");
+    let llama = Llama::start(desk, "smol", &format!("-c 8192 --parallel 4 {flags}")).await;
+    let flags = format!("--target {} --only answers --size short --revision {name} --out {name}", llama.url);
     desk.infercanary(&format!("run {flags}")).await.expect(0);
 }
 

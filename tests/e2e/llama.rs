@@ -3,7 +3,7 @@
 use infercanary_model::Metric;
 
 use crate::support::{
-    process::{Process, free_address, installed, tool},
+    llama::Llama,
     programs::{Desk, Exporter, PATIENT, get, run_once, sum},
 };
 
@@ -21,17 +21,11 @@ patterns:
 
 #[tokio::test]
 async fn four_patterns_run_on_llama_cpp_and_our_token_counts_are_its_own() {
-    let (address, desk) = (free_address(), Desk::new(""));
-    let flags = format!(
-        "--alias smol --host 127.0.0.1 --port {} -c 4096 -np 4 -t 1 --metrics --offline --no-ui --cache-ram 0 --no-cache-prompt",
-        address.port()
-    );
-    let mut llama = Process::start(
-        desk.command(tool("llama-server"), &flags).arg("-m").arg(installed("models/smol.gguf")),
-    );
-    let url = format!("http://{address}");
-    llama.wait_for(&format!("{url}/health")).await;
-
+    let desk = Desk::new("");
+    let llama =
+        Llama::start(&desk, "smol", "--alias smol -c 4096 -np 4 --metrics --cache-ram 0 --no-cache-prompt")
+            .await;
+    let url = &llama.url;
     let exporter = Exporter::start(&format!(
         "{PATIENT}targets: [{{name: llama, url: '{url}', dedicated: true, interval: 1h}}]{PATTERNS}"
     ))
@@ -70,7 +64,7 @@ async fn four_patterns_run_on_llama_cpp_and_our_token_counts_are_its_own() {
         "targets: [{{name: t, url: '{url}', api: completions}}]\npatterns: [{{name: p, closed_loop: {{concurrency: 1, requests: 2}}, \
          shapes: [{{name: s, prompt_tokens: 100, output_tokens: 3}}]}}]"
     );
-    let shape = run_once(&url, &completions).await.shapes.remove("s").unwrap();
+    let shape = run_once(url, &completions).await.shapes.remove("s").unwrap();
     assert!(shape.prompt_tokens.abs_diff(200) <= 8 && shape.output_tokens == 6, "{shape:?}");
     desk.infercanary(&format!("run --target {url} --model nope"))
         .await

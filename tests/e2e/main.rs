@@ -24,5 +24,6 @@ mod publish_flags;
 mod report_browser;
 mod servers;
 mod support;
+mod traffic;
 mod web_config;
 mod whole_path;

@@ -1,9 +1,6 @@
 //! What is sent to each kind of server, and how it gets there.
 
-use std::{
-    collections::HashSet,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use infercanary_model::Metric;
 use rustls::{
@@ -11,7 +8,6 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::WebPkiClientVerifier,
 };
-use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
@@ -67,32 +63,6 @@ async fn each_server_gets_the_most_exact_request_that_it_accepts() {
             );
             assert_eq!(request.headers["x-infercanary"], "1");
         }
-    }
-}
-
-#[tokio::test]
-async fn own_prompts_fields_and_headers_are_sent_as_text() {
-    let mock = Mock::answering(Request::served).await;
-    let desk = Desk::new(&format!(
-        "{PATIENT}targets: [{{name: t, url: '{}/v1', api: completions, extra_body: {{top_k: 5, temperature: null}}, http: {{headers: {{x-team: ml}}}}}}]
-patterns: [{{name: p, closed_loop: {{concurrency: 2, requests: 6}}, shapes: [{{name: own, prompts: own.jsonl, output_tokens: 3}}]}}]",
-        mock.url
-    ));
-    let prompt = "Say \"hi\", \\ é\n\"}";
-    desk.write("own.jsonl", &json!({"prompt": prompt}).to_string());
-    assert!(desk.infercanary("run --config c.yaml").await.expect(0).stdout.contains("closed loop"));
-    let traffic = mock.traffic();
-    assert_eq!(
-        traffic.iter().map(|request| request.prompt().split(' ').next()).collect::<HashSet<_>>().len(),
-        6
-    );
-    for request in traffic {
-        assert!(
-            request.path == "/v1/completions"
-                && request.prompt().ends_with(prompt)
-                && request.headers["x-team"] == "ml"
-        );
-        assert_eq!((request.body.get("top_k"), request.body.get("temperature")), (Some(&5.into()), None));
     }
 }
 

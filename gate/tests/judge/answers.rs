@@ -16,6 +16,7 @@ fn token(share: f64) -> Token {
 
 fn sound() -> Answers {
     let reply = |question: &answers::Question, loaded| Answer {
+        vector: None,
         prompt: question.name.clone(),
         digest: question.name.clone(),
         loaded,

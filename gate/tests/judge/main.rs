@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod answers;
+mod conversations;
 mod counts;
 mod evidence;
 mod lab;

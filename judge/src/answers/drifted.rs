@@ -20,7 +20,7 @@ pub(super) fn probabilities(
     after: &Answers,
     least_limit: f64,
 ) -> (Option<Drift>, Option<Found>) {
-    let has_tokens = |check: &&&Answers| check.replies.iter().any(|answer| !answer.tokens.is_empty());
+    let has_tokens = |check: &&&Answers| check.replies.iter().any(Answer::can_drift);
     let Some(before) = baseline.iter().rfind(has_tokens) else { return (None, None) };
     // Alone against under load, and an earlier check against this one.
     let earlier = baseline.iter().filter(|check| !std::ptr::eq(**check, *before));
@@ -42,16 +42,20 @@ pub(super) fn probabilities(
     let prompts =
         before.asked(false).filter_map(|answer| Some((least(answer)?, answer, after.like(answer).next()?)));
     let worst = prompts.max_by(|a, b| a.0.total_cmp(&b.0));
+    let of_vectors = before.replies.iter().any(|answer| answer.vector.is_some());
     let problem = match worst {
-        _ if found > limit => Some(Problem::Drifted { prompt: None, nats: found, limit }),
-        Some((nats, answer, _)) if nats > ONE_PROMPT * limit => {
-            Some(Problem::Drifted { prompt: Some(answer.prompt.clone()), nats, limit: ONE_PROMPT * limit })
-        }
+        _ if found > limit => Some(Problem::Drifted { prompt: None, nats: found, limit, of_vectors }),
+        Some((nats, answer, _)) if nats > ONE_PROMPT * limit => Some(Problem::Drifted {
+            prompt: Some(answer.prompt.clone()),
+            nats,
+            limit: ONE_PROMPT * limit,
+            of_vectors,
+        }),
         _ => None,
     };
     let example = worst.map(|(_, before, after)| Example::of(before, after));
     (
-        Some(Drift { own, found, limit }),
+        Some(Drift { own, found, limit, of_vectors }),
         problem.map(|problem| Found { check: Check::Drift, problem, example }),
     )
 }

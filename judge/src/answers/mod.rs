@@ -39,6 +39,8 @@ pub struct Drift {
     /// Of the candidate from the baseline.
     pub found: f64,
     pub limit: f64,
+    /// They are distances between vectors.
+    pub of_vectors: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -172,9 +174,9 @@ fn unasked(before: &Answers, after: &Answers, compared: &Compared) -> Vec<Unaske
         .collect();
     let has_text = |check: &Answers| check.replies.iter().any(|answer| answer.text.is_some());
     let no_drift = match () {
-        () if before.greedy.tokens == 0 => Some(Unasked::Logprobs),
+        () if compared.drift.is_some() => None,
         () if !has_text(before) || !has_text(after) => Some(Unasked::Detail),
-        () => Some(Unasked::Logprobs).filter(|_| compared.drift.is_none()),
+        () => Some(Unasked::Logprobs),
     };
     let is_idle = [before, after].iter().any(|check| check.asked(true).next().is_none());
     let all = [

@@ -31,12 +31,12 @@ pub(super) fn lengths(change: &Change<'_>) -> Option<Explanation> {
     let per_request = |tokens: fn(&_) -> u64| {
         let names = change.baseline.0.first()?.shapes.keys();
         let mean = |name: &String| {
-            let of = |run: &Summary| {
-                run.shapes.get(name).map(|shape| (tokens(shape), shape[Metric::ServedE2e].count))
+            let pooled = |runs: &[&Summary]| {
+                let shapes = || runs.iter().filter_map(|run| run.shapes.get(name));
+                let served: f64 = shapes().map(|shape| shape[Metric::ServedE2e].count as f64).sum();
+                (served >= 10.0).then(|| shapes().map(|shape| tokens(shape) as f64).sum::<f64>() / served)
             };
-            change.shift(|run| {
-                of(run).filter(|(_, served)| *served >= 20).map(|(sum, served)| sum as f64 / served as f64)
-            })
+            Some(Shift { before: pooled(change.baseline.0)?, after: pooled(change.candidate.0)? })
         };
         names
             .filter_map(mean)

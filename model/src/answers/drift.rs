@@ -66,7 +66,11 @@ impl Token {
 }
 
 /// The mean divergence of two replies in nats, up to and including the first token in which they differ.
+/// For vectors, their distance takes its place.
 pub fn divergence(before: &Answer, after: &Answer) -> Option<f64> {
+    if let (Some(before), Some(after)) = (&before.vector, &after.vector) {
+        return Some(before.distance(after));
+    }
     let both = || before.tokens.iter().zip(&after.tokens);
     let shared = both().take_while(|(a, b)| a.chosen == b.chosen).count();
     let all: Vec<_> = both().take(shared + 1).filter_map(|(a, b)| a.divergence(b)).collect();

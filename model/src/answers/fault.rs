@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Question, Transcript};
-use crate::{config::Expect, named_enum};
+use super::{Question, Transcript, Vector};
+use crate::{Function, config::Expect, named_enum};
 
 /// A loop has a unit of at most so many characters, repeats it so often, and is at least so long.
 const LOOP: (usize, usize, usize) = (40, 5, 16);
@@ -51,6 +51,9 @@ named_enum! {
 
 impl Fault {
     pub(super) fn of(question: &Question, reply: &Transcript) -> Option<Self> {
+        if let Some(numbers) = &reply.numbers {
+            return Vector::new(numbers).is_none().then_some(Self::Empty);
+        }
         let all = format!("{}{}", reply.reasoning, reply.text);
         let at_limit = reply.finish_reason.as_deref() == Some("length");
         let has_tags = reply.text.contains("<think>") || reply.text.contains("</think>");
@@ -91,12 +94,14 @@ fn miss(expect: &Expect, reply: &Transcript, at_limit: bool) -> Option<Fault> {
         Expect::Regex(pattern) => (pattern.0.is_match(text), Fault::Unexpected),
         Expect::Schema(_) if at_limit && text.starts_with(['{', '[']) => return None,
         Expect::Schema(schema) => (json(text).is_some_and(|value| schema.allows(&value)), Fault::InvalidJson),
-        Expect::Tool(tool) => match reply.calls.iter().find(|(name, _)| name == tool) {
-            Some((_, arguments)) => {
-                (at_limit || arguments.is_empty() || json(arguments).is_some(), Fault::InvalidJson)
+        Expect::Tool(tool) => {
+            match reply.calls.iter().map(|call| &call.function).find(|call| call.name == *tool) {
+                Some(Function { arguments, .. }) => {
+                    (at_limit || arguments.is_empty() || json(arguments).is_some(), Fault::InvalidJson)
+                }
+                None => (false, Fault::NoCall),
             }
-            None => (false, Fault::NoCall),
-        },
+        }
     };
     (!is_met).then_some(fault)
 }

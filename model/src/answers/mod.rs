@@ -4,6 +4,7 @@ mod drift;
 mod fault;
 mod questions;
 pub(crate) mod series;
+mod vector;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,10 @@ pub use self::{
     drift::{Choices, TOP_TOKENS, Token, divergence, drift},
     fault::Fault,
     questions::{Question, RECALL, builtin, builtin_text, sampled, tokens_at_most},
+    vector::Vector,
 };
+
+use crate::ToolCall;
 
 /// The pattern of the runs that hold [`Answers`].
 pub const PATTERN: &str = "answers";
@@ -23,12 +27,15 @@ const MOST_CHARS: usize = 400;
 pub struct Transcript {
     pub text: String,
     pub reasoning: String,
-    /// Each tool's name and arguments.
-    pub calls: Vec<(String, String)>,
+    pub calls: Vec<ToolCall>,
+    /// An embedding or a reranker's scores, in place of any text.
+    pub numbers: Option<Vec<f32>>,
     /// Why it ended, if it did.
     pub finish_reason: Option<String>,
     /// Empty where the server gives no log probabilities.
     pub tokens: Vec<Token>,
+    /// The most tokens that were asked for.
+    pub limit: u32,
     pub prompt_tokens: u32,
     pub output_tokens: u32,
     /// Those of them that the server spent on reasoning, which it may hide.
@@ -41,9 +48,16 @@ impl Transcript {
     }
 
     fn shown(&self) -> String {
-        let calls: String =
-            self.calls.iter().map(|(name, arguments)| format!("[calls {name} {arguments}]")).collect();
-        let said = format!("{}{calls}", self.text);
+        let calls: String = self
+            .calls
+            .iter()
+            .map(|call| format!("[calls {} {}]", call.function.name, call.function.arguments))
+            .collect();
+        let numbers = self
+            .numbers
+            .iter()
+            .map(|all| format!("{} numbers, from {:.3?}", all.len(), &all[..all.len().min(4)]));
+        let said = format!("{}{calls}{}", self.text, String::from_iter(numbers));
         let shown = if said.is_empty() && self.has_reasoning() {
             format!("[reasons] {}", self.reasoning)
         } else {
@@ -70,6 +84,8 @@ pub struct Answer {
     /// Its first tokens, wherever it has its text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tokens: Vec<Token>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vector: Option<Vector>,
 }
 
 impl Answer {
@@ -87,7 +103,16 @@ impl Answer {
             text: (question.is_public && (reply.is_ok() || builtin_text(&question.name).is_some()))
                 .then_some(text),
             tokens: tokens.take(drift::STORED_TOKENS).cloned().collect(),
+            vector: reply
+                .ok()
+                .filter(|_| question.is_public)
+                .and_then(|reply| Vector::new(reply.numbers.as_ref()?)),
         }
+    }
+
+    /// Whether it has log probabilities or a vector.
+    pub fn can_drift(&self) -> bool {
+        !self.tokens.is_empty() || self.vector.is_some()
     }
 
     /// Whether nothing is wrong with what came of it.

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::{
-    Message,
+    Api, Message,
     config::{Expect, Schema},
     text,
 };
@@ -78,7 +78,7 @@ pub struct Question {
 
 impl Question {
     fn new(name: &str, text: String) -> Self {
-        let messages = vec![Message { role: "user".into(), content: text }];
+        let messages = vec![Message::new("user", text)];
         Self {
             name: name.into(),
             messages,
@@ -101,6 +101,12 @@ impl Question {
     /// Whether it needs what only a chat API has.
     pub fn needs_chat(&self) -> bool {
         ["tools", "response_format"].iter().any(|key| self.fields.contains_key(*key))
+    }
+
+    /// Whether it can be asked through this API. Encoders have short contexts.
+    pub fn suits(&self, api: Api) -> bool {
+        let is_long = [RECALL, "second turn"].contains(&&*self.name);
+        (api.has_tools() || !self.needs_chat()) && (api.generates() || !is_long)
     }
 
     /// Whether it is the user's, or asks for a tool call or JSON.
@@ -133,9 +139,7 @@ pub fn builtin() -> Vec<Question> {
             RECALL => question.messages[0].content = recall,
             "second turn" => {
                 let earlier = [("user", recall), ("assistant", "The word is harbor.".into())];
-                question
-                    .messages
-                    .splice(..0, earlier.map(|(role, content)| Message { role: role.into(), content }));
+                question.messages.splice(..0, earlier.map(|(role, content)| Message::new(role, content)));
             }
             "weather tool" => offer_tool(&mut question, "get_weather", "Gives the weather in a city", "city"),
             "order tool" => offer_tool(&mut question, "get_order", "Gives the state of an order", "number"),

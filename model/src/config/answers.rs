@@ -165,7 +165,7 @@ impl AnswerSettings {
     /// The built-in prompts, and then the user's.
     pub fn questions(&self) -> Vec<Question> {
         let own = |(number, own): (usize, &OwnPrompt)| {
-            let prompt = own.prompt.iter().map(|text| Message { role: "user".into(), content: text.clone() });
+            let prompt = own.prompt.iter().map(|text| Message::new("user", text));
             let question = Question {
                 name: own.name.clone().unwrap_or(format!("prompt {number}")),
                 messages: own.messages.iter().cloned().chain(prompt).collect(),

@@ -23,10 +23,10 @@ pub use self::{
     http::{Address, BasicAuth, Http, Secret},
     objective::{Objective, Share},
     patterns::ReadFile,
-    target::{Api, GpuSource, Replicas, Sleeps, Target},
+    target::{GpuSource, Replicas, Sleeps, Target},
 };
 use crate::{
-    Pattern,
+    Api, LIMIT_KEYS, Length, Pattern, Shape,
     builtin::{self, Size},
     limits, named_enum,
 };
@@ -62,7 +62,7 @@ pub struct Config {
     pub max_lag: Duration,
     /// The servers to measure.
     pub targets: Vec<Target>,
-    /// The traffic to send. The default is the four built-in patterns.
+    /// The traffic to send. The default is the built-in patterns.
     patterns: Vec<patterns::Entry>,
     /// Absolute limits, for goodput, alerts and the gate.
     pub objectives: Vec<Objective>,
@@ -78,7 +78,7 @@ pub struct Config {
     /// The token that lets a gate lease on-demand targets. Without one, the control endpoint is off.
     pub control_token: Option<Secret>,
     #[serde(skip)]
-    #[default([Size::Gentle, Size::Short, Size::Demanding].map(builtin::all))]
+    #[default([Size::Gentle, Size::Short, Size::Demanding].map(builtin::every))]
     sized: [Vec<Pattern>; 3],
 }
 
@@ -94,6 +94,7 @@ impl Config {
             *path = folder.join(&*path);
         }
         config.check()?;
+        config.check_objectives_targets().map_err(Error)?;
         Ok(config)
     }
 
@@ -117,13 +118,38 @@ impl Config {
 
     /// The patterns of a target's round, at its size and scale.
     pub fn patterns_for(&self, target: &Target) -> Vec<Pattern> {
-        let wanted =
-            |pattern: &&Pattern| target.patterns.is_empty() || target.patterns.contains(&pattern.name);
-        self.sized[target.size() as usize]
-            .iter()
-            .filter(wanted)
-            .map(|pattern| pattern.clone().scaled(target.scale))
-            .collect()
+        let is_default = |pattern: &Pattern| {
+            (!self.patterns.is_empty() || builtin::is_default(&pattern.name, target.size()))
+                && (target.api.generates() || !pattern.shrinks)
+        };
+        let wanted = |pattern: &&Pattern| match &target.patterns[..] {
+            [] => is_default(pattern),
+            names => names.contains(&pattern.name),
+        };
+        let sized = |pattern: &Pattern| {
+            let mut pattern = pattern.clone().scaled(target.scale);
+            for shape in pattern.shapes.iter_mut().filter(|_| !target.api.generates()) {
+                shape.output_tokens = Length::Fixed(0);
+            }
+            pattern
+        };
+        self.sized[target.size() as usize].iter().filter(wanted).map(sized).collect()
+    }
+
+    /// The objectives that hold for a target.
+    pub fn objectives_for(&self, target: &Target) -> Vec<Objective> {
+        self.objectives.iter().filter(|objective| objective.holds_for(target)).cloned().collect()
+    }
+
+    /// A config without targets may name those of an exporter.
+    fn check_objectives_targets(&self) -> Result<(), String> {
+        let is_unknown = |name: &&String| self.targets.iter().all(|target| target.name != **name);
+        match self.objectives.iter().filter_map(|objective| objective.target.as_ref()).find(is_unknown) {
+            Some(name) if !self.targets.is_empty() => {
+                Err(format!("an objective names `{name}`, which is no target"))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
@@ -156,8 +182,9 @@ impl Config {
             return Err(format!("there are more than {} objectives", limits::OBJECTIVES));
         }
         for objective in &self.objectives {
-            let checked =
-                objective.check().and_then(|()| self.check_scope(&objective.pattern, &objective.shape));
+            let checked = objective
+                .check(&self.targets)
+                .and_then(|()| self.check_scope(&objective.pattern, &objective.shape));
             checked.map_err(|cause| format!("objective for `{}`: {cause}", objective.measure))?;
         }
         for tolerance in &self.gate.tolerances {
@@ -183,7 +210,14 @@ impl Config {
         target.check()?;
         target.patterns.iter().try_for_each(|name| self.check_scope(&Some(name.clone()), &None))?;
         let patterns = self.patterns_for(target);
+        if patterns.is_empty() {
+            return Err(format!("no pattern suits `api: {}`", target.api));
+        }
         for pattern in &patterns {
+            for shape in &pattern.shapes {
+                let wrong = |cause| format!("pattern `{}`: shape `{}`: {cause}", pattern.name, shape.name);
+                target.check_shape(shape).map_err(wrong)?;
+            }
             pattern
                 .check()
                 .map_err(|cause| format!("pattern `{}` at scale {}: {cause}", pattern.name, target.scale))?;
@@ -202,7 +236,11 @@ impl Config {
             return Err(format!("there is no pattern `{name}`; the patterns are {}", known.join(", ")));
         }
         match shape {
-            Some(name) if !patterns.flat_map(|known| &known.shapes).any(|known| known.name == *name) => {
+            Some(name)
+                if !patterns
+                    .flat_map(|known| &known.shapes)
+                    .any(|known| Shape::is_named(&known.name, name)) =>
+            {
                 Err(format!("there is no shape `{name}`"))
             }
             _ => Ok(()),
@@ -219,6 +257,14 @@ pub fn from_yaml<T: DeserializeOwned + Default>(yaml: &str) -> Result<T, Error> 
     let nearest =
         |error: String| Error(error.split(" at line ").take(2).collect::<Vec<_>>().join(" at line "));
     parsed.map(Option::unwrap_or_default).map_err(|error| nearest(error.to_string()))
+}
+
+fn check_extra_body(fields: &serde_json::Map<String, serde_json::Value>) -> Result<(), String> {
+    let prompts = Api::ALL.iter().map(|api| api.prompt_key());
+    match prompts.chain(LIMIT_KEYS).chain(["model", "stream", "n"]).find(|key| fields.contains_key(*key)) {
+        Some(key) => Err(format!("`extra_body` cannot set `{key}`, which the target and its shapes decide")),
+        None => Ok(()),
+    }
 }
 
 fn check_wait(key: &str, wait: Duration) -> Result<(), String> {

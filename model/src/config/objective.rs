@@ -5,7 +5,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Ending, Measure, text};
+use super::Target;
+use crate::{Ending, Measure, Shape, text};
 
 /// A ratio, written as `5%` or `0.05`.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize)]
@@ -38,6 +39,8 @@ impl JsonSchema for Share {
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Objective {
+    /// The target that it holds for. The default is all that have its measure.
+    pub target: Option<String>,
     /// The pattern that it holds for. The default is all.
     pub pattern: Option<String>,
     /// The shape that it holds for. The default is all.
@@ -57,7 +60,16 @@ impl Objective {
     /// Whether it holds for this shape of this pattern.
     pub fn covers(&self, pattern: &str, shape: &str) -> bool {
         self.pattern.as_ref().is_none_or(|name| name == pattern)
-            && self.shape.as_ref().is_none_or(|name| name == shape)
+            && self.shape.as_ref().is_none_or(|name| Shape::is_named(shape, name))
+    }
+
+    pub(super) fn holds_for(&self, target: &Target) -> bool {
+        self.is_meant_for(target)
+            && !matches!(self.measure, Measure::Latency(metric, _) if !target.has(metric))
+    }
+
+    fn is_meant_for(&self, target: &Target) -> bool {
+        self.target.as_ref().is_none_or(|name| *name == target.name)
     }
 
     /// The share of requests that must meet it.
@@ -86,7 +98,13 @@ impl Objective {
         }
     }
 
-    pub(super) fn check(&self) -> Result<(), String> {
+    pub(super) fn check(&self, targets: &[Target]) -> Result<(), String> {
+        let any = |test: fn(&Self, &Target) -> bool| targets.iter().any(|target| test(self, target));
+        if self.target.is_some() && any(Self::is_meant_for) && !any(Self::holds_for) {
+            return Err(
+                "its target does not stream, so it has only `delivery`, `e2e` and `served_e2e`".into()
+            );
+        }
         match (self.measure, self.under, self.at_least) {
             (Measure::Delivery, None, Some(share)) if share.0 <= 1.0 && self.shape.is_none() => Ok(()),
             (Measure::Delivery, ..) => {

@@ -8,11 +8,12 @@ use std::{
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
 use serde_untagged::UntaggedEnumVisitor;
 
-use super::check_names;
+use super::{check_extra_body, check_names};
 use crate::{
-    Arrivals, ClosedLoop, Length, Load, Pattern, Prompts, Shape, Stage,
+    Arrivals, ClosedLoop, Conversation, Length, Load, Pattern, Prompts, Shape, Stage,
     builtin::{self, Size},
     limits, text,
     trace::{Replay, Trace},
@@ -69,15 +70,22 @@ struct ShapeSpec {
     name: String,
     /// Tokens in the prompt, chat template included.
     prompt_tokens: Option<Length>,
-    /// A JSON Lines file of prompts, in place of `prompt_tokens`.
+    /// A file of your own requests, in place of `prompt_tokens`.
     prompts: Option<PathBuf>,
-    /// Tokens asked for.
-    output_tokens: Length,
+    /// Tokens asked for. A request of your own that has a limit keeps it.
+    output_tokens: Option<Length>,
     /// Leading prompt tokens that its requests share within a run.
     #[serde(default)]
     shared_prefix_tokens: u32,
     /// Its part of the mix. The default is 1.
     weight: Option<f64>,
+    /// The model or adapter to ask for. The default is the target's.
+    model: Option<String>,
+    /// Fields to add to each of its requests, over the target's. A null removes one.
+    #[serde(default)]
+    extra_body: Map<String, Value>,
+    /// Each of its requests opens a conversation.
+    conversation: Option<Conversation>,
 }
 
 /// The patterns at each [`Size`].
@@ -123,6 +131,7 @@ impl Spec {
                     .unwrap_or(DEFAULT_IN_FLIGHT),
                 overload: self.overload.unwrap_or(same_load.is_some_and(|base| base.overload)),
                 timeout: self.timeout.or(base.as_ref().map(|base| base.timeout)).unwrap_or(DEFAULT_TIMEOUT),
+                shrinks: shapes.is_none() && base.as_ref().is_some_and(|base| base.shrinks),
                 shapes: shapes.clone().or(base.map(|base| base.shapes)).unwrap_or_default(),
             };
             pattern.check().map(|()| pattern)
@@ -155,7 +164,10 @@ impl Spec {
         check_names("shape", specs.iter().map(|shape| &shape.name), limits::SHAPES)?;
         let shape =
             |spec: &ShapeSpec| spec.resolve(read).map_err(|cause| format!("shape `{}`: {cause}", spec.name));
-        Ok((load, Some(specs.iter().map(shape).collect::<Result<_, _>>()?)))
+        let shapes = specs.iter().map(shape).collect::<Result<Vec<_>, _>>()?;
+        let shapes: Vec<_> = shapes.into_iter().flat_map(Shape::by_turn).collect();
+        check_names("shape", shapes.iter().map(|shape| &shape.name), usize::MAX)?;
+        Ok((load, Some(shapes)))
     }
 }
 
@@ -163,24 +175,37 @@ impl ShapeSpec {
     fn resolve(&self, read: ReadFile<'_>) -> Result<Shape, String> {
         let (prompt_tokens, prompts) = match (self.prompt_tokens, &self.prompts) {
             (Some(tokens), None) => (tokens, None),
-            (None, Some(_)) if self.shared_prefix_tokens > 0 => {
-                return Err("`shared_prefix_tokens` applies only to generated prompts".into());
+            (None, Some(_)) if self.shared_prefix_tokens > 0 || self.conversation.is_some() => {
+                return Err(
+                    "`shared_prefix_tokens` and `conversation` apply only to generated prompts".into()
+                );
             }
             (None, Some(file)) => {
-                let prompts = Prompts::parse(&text::decode(&read(file)?));
+                let prompts = text::decode_exactly(&read(file)?).and_then(|text| Prompts::parse(&text));
                 let prompts = prompts.map_err(|cause| format!("{}: {cause}", file.display()))?;
-                let longest = prompts.all().iter().map(|prompt| prompt.estimated_tokens()).max();
+                let longest = prompts.all().iter().map(|prompt| prompt.tokens).max();
                 (Length::Fixed(longest.unwrap_or(1)), Some(Arc::new(prompts)))
             }
             _ => return Err("it takes either `prompt_tokens` or `prompts`".into()),
         };
+        self.output_tokens
+            .map_or(Ok(()), Length::check)
+            .map_err(|cause| format!("`output_tokens` {cause}"))?;
+        check_extra_body(&self.extra_body)?;
+        let weight = self.weight.unwrap_or(1.0);
+        if !(weight > 0.0 && weight <= 1e12) {
+            return Err("`weight` must be a positive number".into());
+        }
         Ok(Shape {
             name: self.name.clone(),
             prompt_tokens,
-            output_tokens: self.output_tokens,
+            output_tokens: self.output_tokens.unwrap_or(Length::Fixed(0)),
             shared_prefix_tokens: self.shared_prefix_tokens,
-            weight: self.weight.unwrap_or(1.0),
+            weight,
             prompts,
+            model: self.model.clone(),
+            extra_body: self.extra_body.clone(),
+            conversation: self.conversation,
         })
     }
 }

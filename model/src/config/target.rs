@@ -6,22 +6,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use super::{Address, Http, check_wait};
-use crate::{Calibration, Pattern, builtin::Size, limits, named_enum};
+use super::{Address, Http, check_extra_body, check_wait};
+use crate::{Api, Calibration, Length, Metric, Pattern, Shape, builtin::Size, limits};
 
 /// Tokens a day for a shared target. The gentle patterns every ten minutes need about 36 million.
 const SHARED_BUDGET: u64 = 50_000_000;
-
-named_enum! {
-    /// The endpoint that a target is asked through.
-    #[derive(Default)]
-    Api {
-        /// `/v1/chat/completions`.
-        #[default] Chat = "chat",
-        /// `/v1/completions`.
-        Completions = "completions",
-    }
-}
 
 /// Where the server's own metrics are read, if not at the target's `/metrics`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -77,6 +66,11 @@ pub struct Target {
     /// The endpoint to use.
     #[serde(default)]
     pub api: Api,
+    /// With `false`, chat and text completions come whole, and have only an end-to-end time.
+    #[serde(default = "Target::default_stream")]
+    pub stream: bool,
+    /// A header that names each conversation, for a router that keeps it on one replica.
+    pub session_header: Option<String>,
     /// What is deployed there. The default is the server's own version.
     pub revision: Option<String>,
     /// A page whose text is the revision, read before and after every run.
@@ -129,6 +123,10 @@ impl Target {
         Self { url, ..Self::deserialize(keys).expect("every other key has a default") }
     }
 
+    fn default_stream() -> bool {
+        true
+    }
+
     fn default_scale() -> f64 {
         1.0
     }
@@ -147,6 +145,31 @@ impl Target {
         self.size.unwrap_or(if self.dedicated { Size::Short } else { Size::Gentle })
     }
 
+    /// Whether its replies come token by token.
+    pub fn streams(&self) -> bool {
+        self.stream && self.api.generates()
+    }
+
+    /// Whether its requests have this latency.
+    pub fn has(&self, metric: Metric) -> bool {
+        self.streams() || metric.served() == Metric::ServedE2e
+    }
+
+    /// Says why it cannot be sent a shape.
+    pub(super) fn check_shape(&self, shape: &Shape) -> Result<(), String> {
+        shape.prompts.iter().try_for_each(|prompts| prompts.check(self.api))?;
+        let unlimited =
+            || shape.prompts.as_ref().map(|own| own.all().iter().position(|one| one.limit.is_none()));
+        match (self.api.generates(), (shape.output_tokens == Length::Fixed(0)).then(unlimited)) {
+            (false, _) if shape.is_later() => Err(format!("`api: {}` has no conversations", self.api)),
+            (true, Some(None)) => Err("it needs `output_tokens`".into()),
+            (true, Some(Some(Some(index)))) => {
+                Err(format!("it needs `output_tokens`, as request {} of `prompts` has no limit", index + 1))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Whether it may be sent all prompts of the check of answers at once.
     pub fn may_be_loaded(&self) -> bool {
         self.dedicated || self.size() != Size::Gentle
@@ -159,7 +182,9 @@ impl Target {
 
     /// The workload fingerprint of a pattern on this target.
     pub fn workload(&self, pattern: &Pattern) -> String {
-        pattern.fingerprint(&serde_json::json!([self.api, self.extra_body]).to_string())
+        let mut extra_body = self.extra_body.clone();
+        extra_body.extend((!self.stream).then(|| ("stream".into(), false.into())));
+        pattern.fingerprint(&serde_json::json!([self.api, extra_body]).to_string())
     }
 
     /// The path under which the API's endpoints are.
@@ -170,7 +195,7 @@ impl Target {
             part.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
         };
         // An endpoint's own URL settles it for any gateway.
-        match ["/chat/completions", "/completions"].iter().find_map(|end| own.strip_suffix(end)) {
+        match Api::ALL.iter().find_map(|api| own.strip_suffix(api.path())?.strip_suffix('/')) {
             Some(base) => base.into(),
             None if own.split('/').any(is_version) => own.into(),
             None => format!("{own}/v1"),
@@ -233,6 +258,17 @@ impl Target {
                 }),
                 "`calibration` needs a positive `tokens_per_word` and a number of `template_tokens`",
             ),
+            (
+                !self.stream && matches!(self.api, Api::Responses | Api::Messages),
+                "`stream: false` is for `api: chat` and `api: completions`",
+            ),
+            (
+                self.session_header.as_ref().is_some_and(|name| {
+                    name.is_empty()
+                        || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter))
+                }),
+                "`session_header` must be the name of a header, such as X-Session-ID",
+            ),
             (self.interval() > limits::DURATION, "`interval` must be at most a year"),
             (
                 self.revision.is_some() && self.revision_url.is_some(),
@@ -248,10 +284,7 @@ impl Target {
         if let Some((_, fault)) = faults.iter().find(|(found, _)| *found) {
             return Err((*fault).into());
         }
-        let ours = ["model", "messages", "prompt", "stream", "max_tokens", "max_completion_tokens", "n"];
-        if let Some(key) = ours.iter().find(|key| self.extra_body.contains_key(**key)) {
-            return Err(format!("`extra_body` cannot set `{key}`, which the target and its shapes decide"));
-        }
+        check_extra_body(&self.extra_body)?;
         if let Some(sleeps) = self.sleeps {
             check_wait("sleeps.after", sleeps.after)?;
             check_wait("sleeps.timeout", sleeps.timeout)?;

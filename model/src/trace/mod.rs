@@ -4,16 +4,21 @@ mod jsonl;
 mod numbers;
 mod table;
 mod times;
+mod window;
 
-use std::{fmt, ops::Range, path::PathBuf, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    fmt, iter,
+    ops::Range,
+    path::PathBuf,
+    time::Duration,
+};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Planned, Prefix, Shape, limits, text};
-
-/// Tokens in one of Mooncake's prefix blocks.
-const BLOCK_TOKENS: u32 = 512;
+pub use self::window::Account;
+use crate::{LATER, Planned, Prefix, Shape, Turn, limits, named_enum, text};
 
 /// Latency is never blended over prompt lengths, so a trace is cut into shapes at these.
 const SEGMENTS: [(u32, &str); 5] = [
@@ -24,11 +29,27 @@ const SEGMENTS: [(u32, &str); 5] = [
     (u32::MAX, "prompt-over-16384"),
 ];
 
+named_enum! {
+    /// What a trace's times count.
+    TimeUnit {
+        /// Seconds.
+        Seconds = "s",
+        /// Milliseconds.
+        Milliseconds = "ms",
+    }
+}
+
+impl TimeUnit {
+    fn seconds(self) -> f64 {
+        if self == Self::Seconds { 1.0 } else { 1e-3 }
+    }
+}
+
 /// Which part of a trace to replay, and how fast.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Replay {
-    /// A CSV of time, prompt tokens and output tokens, or a trace of Azure, BurstGPT or Mooncake.
+    /// A CSV of time, prompt tokens and output tokens, or a trace of Azure, BurstGPT, Mooncake or Bailian.
     pub file: PathBuf,
     /// 2 replays it in half the time. The default is 1.
     pub speed: Option<f64>,
@@ -42,15 +63,35 @@ pub struct Replay {
     pub duration: Option<Duration>,
     /// Leave out requests with more prompt and output tokens than this.
     pub skip_over: Option<u32>,
+    /// What its times count, where the file does not show that.
+    pub time_unit: Option<TimeUnit>,
+    /// The tokens that one of its `hash_ids` stands for, where the file does not show that.
+    pub block_tokens: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
+struct Blocks {
+    tokens: u32,
+    ids: Vec<u64>,
+}
+
+impl Blocks {
+    fn of(&self, row: &Row) -> &[u64] {
+        &self.ids[row.blocks.start as usize..row.blocks.end as usize]
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
 struct Row {
     seconds: f64,
+    /// With the history, in a later turn.
     prompt_tokens: u32,
     output_tokens: u32,
     /// Its part of the trace's blocks.
     blocks: Range<u32>,
+    /// The row whose next turn it is, and the seconds after that one's reply.
+    follows: Option<u32>,
+    pause: f32,
 }
 
 impl Row {
@@ -58,30 +99,9 @@ impl Row {
         self.prompt_tokens + self.output_tokens
     }
 
-    fn segment(&self) -> usize {
-        SEGMENTS.partition_point(|(most, _)| *most < self.prompt_tokens)
-    }
-}
-
-/// What became of each row of the file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Account {
-    /// Rows that are sent.
-    pub replayed: usize,
-    /// Rows before or after the window.
-    pub outside_window: usize,
-    /// Rows with no prompt or no output tokens, which traces use for failures.
-    pub empty: usize,
-    /// Rows longer than `skip_over`.
-    pub too_long: usize,
-}
-
-impl fmt::Display for Account {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { replayed, outside_window, empty, too_long } = self;
-        let rows = replayed + outside_window + empty + too_long;
-        write!(f, "{rows} rows: {replayed} replayed, {outside_window} outside the window, ")?;
-        write!(f, "{empty} without tokens, {too_long} longer than skip_over")
+    /// Its range of lengths, and whether it is a later turn.
+    fn segment(&self) -> (usize, bool) {
+        (SEGMENTS.partition_point(|(most, _)| *most < self.prompt_tokens), self.follows.is_some())
     }
 }
 
@@ -89,70 +109,54 @@ impl fmt::Display for Account {
 #[derive(Debug, PartialEq)]
 pub struct Trace {
     rows: Vec<Row>,
-    blocks: Vec<u64>,
+    /// The rows that follow no other.
+    arrivals: Vec<u32>,
+    /// For a row with a next turn, that turn's row.
+    next: HashMap<u32, u32>,
+    blocks: Blocks,
     /// The segments that hold a request, in order. They are the pattern's shapes.
-    segments: Vec<usize>,
+    segments: Vec<(usize, bool)>,
     account: Account,
+    /// The most requests within one second.
+    peak: usize,
     digest: String,
 }
 
 impl Trace {
     /// Reads a trace in any known format and cuts it to the window.
     pub fn parse(file: &str, replay: &Replay) -> Result<Self, String> {
-        let speed = replay.speed.unwrap_or(1.0);
-        if !(speed.is_finite() && speed > 0.0) {
-            return Err("`speed` must be a positive number".into());
+        if replay.speed.is_some_and(|speed| !(speed.is_finite() && speed > 0.0))
+            || replay.block_tokens == Some(0)
+        {
+            return Err("`speed` and `block_tokens` must be positive numbers".into());
         }
-        let (mut rows, blocks) = if file.trim_start().starts_with('{') {
-            jsonl::read(file)?
+        let (rows, blocks) = if file.trim_start().starts_with('{') {
+            jsonl::read(file, replay)?
         } else {
-            (table::read(file)?, Vec::new())
+            (table::read(file, replay.time_unit.map(TimeUnit::seconds))?, Blocks::default())
         };
-        rows.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        let first = rows.first().ok_or("it holds no requests")?.seconds;
-        let start = replay.start.unwrap_or_default().as_secs_f64();
-        let window = 0.0..replay.duration.map_or(f64::INFINITY, |duration| duration.as_secs_f64());
-        let mut account = Account::default();
-        rows.retain_mut(|row| {
-            // To the microsecond, so that every spelling of a time gives the same workload.
-            let into_window = ((row.seconds - first - start) * 1e6).round() / 1e6;
-            row.seconds = into_window / speed;
-            let (count, kept) = if !window.contains(&into_window) {
-                (&mut account.outside_window, false)
-            } else if row.prompt_tokens == 0 || row.output_tokens == 0 {
-                (&mut account.empty, false)
-            } else if replay.skip_over.is_some_and(|most| row.tokens() > most) {
-                (&mut account.too_long, false)
-            } else {
-                (&mut account.replayed, true)
-            };
-            *count += 1;
-            kept
-        });
-        let last = rows.last().ok_or_else(|| format!("nothing is left to replay ({account})"))?;
-        if last.seconds > limits::DURATION.as_secs_f64() {
-            return Err(
-                "replaying it would take over a year; check its times, or set `speed` or `duration`".into()
-            );
-        }
-        let segments =
-            (0..SEGMENTS.len()).filter(|segment| rows.iter().any(|row| row.segment() == *segment)).collect();
-        let numbers = rows.iter().flat_map(|row| {
-            [(row.seconds * 1e3).round() as u64, row.prompt_tokens.into(), row.output_tokens.into()]
-        });
-        let digest = text::digest(
-            numbers.chain(blocks.iter().copied()).flat_map(u64::to_le_bytes).collect::<Vec<_>>(),
-        );
-        Ok(Self { rows, blocks, segments, account, digest })
+        let (rows, account) = window::cut(rows, replay)?;
+        let segments = Vec::from_iter(BTreeSet::from_iter(rows.iter().map(Row::segment)));
+        let within_a_second = |(index, row): (usize, &Row)| {
+            rows[index..].partition_point(|later| later.seconds < row.seconds + 1.0)
+        };
+        Ok(Self {
+            arrivals: (0..rows.len() as u32)
+                .filter(|index| rows[*index as usize].follows.is_none())
+                .collect(),
+            peak: rows.iter().enumerate().map(within_a_second).max().unwrap_or(0),
+            digest: digest(&rows, &blocks),
+            next: (0..).zip(&rows).filter_map(|(index, row)| Some((row.follows?, index))).collect(),
+            rows,
+            blocks,
+            segments,
+            account,
+        })
     }
 
     /// What became of each row of the file.
     pub fn account(&self) -> Account {
         self.account
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.rows.len()
     }
 
     pub(crate) fn duration(&self) -> Duration {
@@ -169,22 +173,67 @@ impl Trace {
 
     /// One shape for each segment. The rows hold the lengths.
     pub(crate) fn shapes(&self) -> Vec<Shape> {
-        let shape = |segment: &usize| {
-            Shape::new(SEGMENTS[*segment].1, SEGMENTS[*segment].0.min(limits::TOKENS), 1, 1.0)
+        let shape = |&(segment, is_later): &(usize, bool)| {
+            let ((most, name), (end, weight)) =
+                (SEGMENTS[segment], if is_later { (LATER, 0.0) } else { ("", 1.0) });
+            Shape::new(&format!("{name}{end}"), most.min(limits::TOKENS), 1, weight)
         };
         self.segments.iter().map(shape).collect()
     }
 
-    pub(crate) fn planned(&self, index: usize) -> Option<Planned> {
-        let row = self.rows.get(index)?;
-        let blocks = self.blocks[row.blocks.start as usize..row.blocks.end as usize].to_vec();
+    /// An arrival, with the turns that follow it.
+    pub(crate) fn planned(&self, arrival: usize) -> Option<Planned> {
+        let index = *self.arrivals.get(arrival)?;
+        let (row, shape) =
+            (&self.rows[index as usize], |row: &Row| self.segments.partition_point(|it| *it < row.segment()));
+        let turn = |index: &u32| {
+            let row = &self.rows[*index as usize];
+            let before = row.follows.map_or(0, |before| self.rows[before as usize].tokens());
+            Turn {
+                shape: shape(row),
+                new_tokens: row.prompt_tokens - before,
+                output_tokens: row.output_tokens,
+                pause: Duration::from_secs_f32(row.pause),
+                not_before: Duration::from_secs_f64(row.seconds),
+            }
+        };
         Some(Planned {
             at: Duration::from_secs_f64(row.seconds),
-            shape: self.segments.partition_point(|segment| *segment < row.segment()),
+            shape: shape(row),
             prompt_tokens: row.prompt_tokens,
             output_tokens: row.output_tokens,
-            prefix: Prefix { block_tokens: BLOCK_TOKENS, blocks },
-            prompt: None,
+            prefix: Prefix { block_tokens: self.blocks.tokens, blocks: self.blocks.of(row).to_vec() },
+            conversation: self.next.contains_key(&index).then_some(index.into()),
+            later: iter::successors(self.next.get(&index), |index| self.next.get(index)).map(turn).collect(),
+            ..Planned::default()
         })
     }
+}
+
+/// What is sent and how fast, for a user to see before it is.
+impl fmt::Display for Trace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (seconds, later) = (text::number(self.duration().as_secs_f64()), self.next.len());
+        write!(f, "{}; it takes {seconds} s, with at most {} requests in a second", self.account, self.peak)?;
+        if later > 0 {
+            write!(f, ", and longer where its {later} later turns wait for replies")
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// A trace without conversations and with Mooncake's blocks keeps the digest that stored baselines have.
+fn digest(rows: &[Row], blocks: &Blocks) -> String {
+    let numbers = rows.iter().flat_map(|row| {
+        let turn = row.follows.map(|before| [before.into(), (row.pause * 1e3).round() as u64]);
+        let lengths =
+            [(row.seconds * 1e3).round() as u64, row.prompt_tokens.into(), row.output_tokens.into()];
+        lengths.into_iter().chain(turn.into_iter().flatten())
+    });
+    let size =
+        (!blocks.ids.is_empty() && blocks.tokens != jsonl::MOONCAKE_BLOCK).then_some(blocks.tokens.into());
+    text::digest(
+        numbers.chain(blocks.ids.iter().copied()).chain(size).flat_map(u64::to_le_bytes).collect::<Vec<_>>(),
+    )
 }

@@ -73,7 +73,8 @@ impl Header {
     }
 }
 
-pub(super) fn read(file: &str) -> Result<Vec<Row>, String> {
+/// `unit` is the seconds in 1, where the config says.
+pub(super) fn read(file: &str, unit: Option<f64>) -> Result<Vec<Row>, String> {
     let header = Header::find(file)?;
     // Only where commas separate the fields is the decimal mark certain.
     let decimal = (header.delimiter == b',').then_some('.');
@@ -104,12 +105,7 @@ pub(super) fn read(file: &str) -> Result<Vec<Row>, String> {
             return Err(wrong(format!("it has no `{}`", header.names[header.columns[empty]].trim())));
         }
         let tokens = |text| numbers::tokens(text, decimal).map_err(wrong);
-        rows.push(Row {
-            seconds: 0.0,
-            prompt_tokens: tokens(prompt)?,
-            output_tokens: tokens(output)?,
-            blocks: 0..0,
-        });
+        rows.push(Row { prompt_tokens: tokens(prompt)?, output_tokens: tokens(output)?, ..Row::default() });
         places.push((byte, time_text.len()..time_text.len() + time.len()));
         time_text += time;
     }
@@ -117,7 +113,7 @@ pub(super) fn read(file: &str) -> Result<Vec<Row>, String> {
         return Ok(rows);
     }
     let column: Vec<_> = places.iter().map(|(_, range)| &time_text[range.clone()]).collect();
-    let seconds = times::read(&column, header.unit, decimal)
+    let seconds = times::read(&column, unit.or(header.unit), decimal)
         .map_err(|fault| format!("line {}: {}", line_at(places[fault.index].0), fault.cause))?;
     rows.iter_mut().zip(seconds).for_each(|(row, seconds)| row.seconds = seconds);
     Ok(rows)

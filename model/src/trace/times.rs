@@ -25,6 +25,9 @@ const DATES: [&str; 17] = [
 ];
 const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%I:%M:%S%.f %p", "%H:%M", "%I:%M %p"];
 
+/// No log has a clock that ticks this seldom.
+const ROUNDED_SECONDS: f64 = 10.0;
+
 /// One way to read a time.
 #[derive(Clone, Debug, PartialEq)]
 enum Spelling {
@@ -128,13 +131,35 @@ pub(super) fn read(column: &[&str], unit: Option<f64>, decimal: Option<char>) ->
         return Err(Fault { index: 0, cause: format!("`{}` {cause}", column[0]) });
     }
     let unit = match spelling {
-        Spelling::Number(_) => unit.unwrap_or_else(|| epoch_unit(seconds[0])),
+        Spelling::Number(_) => unit.or(epoch_unit(seconds[0])).unwrap_or(1.0),
         _ => 1.0,
     };
+    // Seconds from the start are typed by hand, and may well be round.
+    if !matches!(spelling, Spelling::Number(_)) || epoch_unit(seconds[0]).is_some() || unit > 1.0 {
+        let times: Vec<_> = seconds.iter().map(|time| time * unit).collect();
+        check_not_rounded(&times).map_err(|cause| Fault { index: 0, cause })?;
+    }
     Ok(seconds.iter().map(|time| (time - seconds[0]) * unit).collect())
 }
 
 /// A Unix time of our age shows its unit by its size.
-fn epoch_unit(time: f64) -> f64 {
-    [1e-9, 1e-6, 1e-3].into_iter().find(|unit| time * unit > 1e8).unwrap_or(1.0)
+pub(super) fn epoch_unit(time: f64) -> Option<f64> {
+    [1e-9, 1e-6, 1e-3, 1.0].into_iter().find(|unit| time * unit > 1e8)
+}
+
+/// A spreadsheet cuts a date to the minute, and a Unix time to a few digits. Requests then go out in heaps.
+pub(super) fn check_not_rounded(seconds: &[f64]) -> Result<(), String> {
+    let mut distinct = seconds.to_vec();
+    distinct.sort_by(f64::total_cmp);
+    distinct.dedup();
+    let is_coarse = distinct.windows(2).all(|pair| pair[1] - pair[0] > ROUNDED_SECONDS - 1e-3);
+    match is_coarse && distinct.len() * 3 <= seconds.len() * 2 {
+        true => Err(format!(
+            "its {} requests have only {} different times, so these seem to have been rounded; save them with all their \
+             digits or, if the bursts are meant, as seconds from the start",
+            seconds.len(),
+            distinct.len()
+        )),
+        false => Ok(()),
+    }
 }

@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use infercanary_model::{Chunks, Reason, answers::Transcript};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
-/// Takes in the data of one server-sent event, which arrived this long after the intended send.
-pub(crate) type Decode = fn(&mut Decoded, Duration, &str);
-
-/// Takes in what the same data says.
-pub(crate) type Transcribe = fn(&mut Transcript, &str);
+use super::Protocol;
 
 /// Why a reply was not served.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,6 +29,9 @@ pub(crate) struct Decoded {
     pub prompt_tokens: Option<u32>,
     pub output_tokens: Option<u32>,
     pub cached_tokens: Option<u32>,
+    /// Those of the output tokens that were reasoning, and whether that was streamed.
+    pub reasoning_tokens: u32,
+    pub shows_reasoning: bool,
     pub seen: u64,
     pub seen_role: bool,
     pub finished: bool,
@@ -41,7 +42,7 @@ pub(crate) struct Decoded {
     /// It has more than white space.
     pub has_words: bool,
     /// Only where the reply's words are wanted.
-    pub transcript: Option<Box<(Transcribe, Transcript)>>,
+    pub transcript: Option<Box<Transcript>>,
 }
 
 impl Decoded {
@@ -51,7 +52,28 @@ impl Decoded {
         }
     }
 
-    pub(crate) fn line(&mut self, decode: Decode, at: Duration, line: &[u8]) {
+    /// Reads JSON of a protocol, or else fails.
+    pub(super) fn parse<'a, T: Deserialize<'a>>(&mut self, data: &'a str) -> Option<T> {
+        let parsed = serde_json::from_str(data);
+        self.seen += u64::from(parsed.is_ok());
+        parsed
+            .map_err(|error| self.fail(Reason::Malformed, &format!("a reply is not of this API: {error}")))
+            .ok()
+    }
+
+    /// Notes a token chunk whose text is this JSON string.
+    pub(super) fn token(&mut self, at: Duration, text: &RawValue) {
+        self.chunks.push(at, text.get() != r#""""#, None);
+        self.has_words = self.has_words || !is_blank(text.get());
+    }
+
+    pub(super) fn finish(&mut self, at: Duration) {
+        if !self.finished {
+            (self.finished, self.finished_at) = (true, at);
+        }
+    }
+
+    pub(crate) fn line(&mut self, protocol: &dyn Protocol, at: Duration, line: &[u8]) {
         if self.over {
             return;
         }
@@ -59,14 +81,25 @@ impl Decoded {
         match line.trim_start_matches('\u{feff}').split_once(':').map(|(field, value)| (field, value.trim()))
         {
             Some(("data", "")) => {}
-            Some(("data", data)) => {
-                decode(self, at, data);
-                if let Some((transcribe, transcript)) = self.transcript.as_deref_mut() {
-                    transcribe(transcript, data);
-                }
-            }
-            Some(("error", said) | ("event", said @ "error")) => self.fail(Reason::Stream, said),
+            Some(("data", "[DONE]")) => (self.over, self.seen) = (true, self.seen + 1),
+            // The event's name has announced an error, and this is what it says.
+            Some(("data", data)) if self.failure.is_some() => self.fail(Reason::Stream, data),
+            Some(("data", data)) => self.data(protocol, at, data),
+            Some(("event", said @ "error")) => self.failure = Some(Failure::new(Reason::Stream, said)),
+            Some(("error", said)) => self.fail(Reason::Stream, said),
             _ => {}
         }
     }
+
+    pub(crate) fn data(&mut self, protocol: &dyn Protocol, at: Duration, data: &str) {
+        protocol.decode(self, at, data);
+        if let Some(transcript) = &mut self.transcript {
+            protocol.transcribe(transcript, &serde_json::from_str(data).unwrap_or_default());
+        }
+    }
+}
+
+/// Whether this JSON is a text of only white space.
+pub(super) fn is_blank(json: &str) -> bool {
+    serde_json::from_str::<String>(json).is_ok_and(|text| text.trim().is_empty())
 }

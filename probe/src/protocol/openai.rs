@@ -2,45 +2,69 @@
 
 use std::time::Duration;
 
-use infercanary_model::{Message, Reason};
+use infercanary_model::{
+    Message, Reason,
+    answers::{TOP_TOKENS, Transcript},
+};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json, value::RawValue};
 
-use super::{decoded::Decoded, dialect::Dialect};
+use super::{Added, Decoded, Level, Protocol, decoded::is_blank, joined, openai_text};
 
-pub(super) fn fields(dialect: Dialect) -> (Value, &'static str) {
-    let usage = json!({"include_usage": true});
-    let exact =
-        |options| json!({"stream": true, "stream_options": options, "ignore_eos": true, "temperature": 0});
-    let fields = match dialect {
-        Dialect::RunningUsage => exact(json!({"include_usage": true, "continuous_usage_stats": true})),
-        Dialect::IgnoreEos => exact(usage),
-        Dialect::Usage | Dialect::MaxCompletionTokens => json!({"stream": true, "stream_options": usage}),
-        Dialect::Bare => json!({"stream": true}),
-    };
-    (fields, if dialect == Dialect::MaxCompletionTokens { "max_completion_tokens" } else { "max_tokens" })
+pub(super) struct Completions {
+    pub chat: bool,
 }
 
-pub(super) fn messages(body: &mut Vec<u8>, messages: &[Message]) -> serde_json::Result<()> {
-    serde_json::to_writer(body, messages)
-}
+impl Protocol for Completions {
+    fn added(&self, level: Level, _: u32) -> Added {
+        let counted = |options| json!({"stream": true, "stream_options": options});
+        let forced = |fields| if level.forces_length() { fields } else { Value::Null };
+        Added {
+            streaming: match level {
+                Level::RunningUsage => {
+                    counted(json!({"include_usage": true, "continuous_usage_stats": true}))
+                }
+                Level::IgnoreEos | Level::Usage | Level::MaxCompletionTokens => {
+                    counted(json!({"include_usage": true}))
+                }
+                Level::Bare => json!({"stream": true}),
+            },
+            settings: forced(json!({"temperature": 0})),
+            forcing: forced(json!({"ignore_eos": true})),
+            limit: Some(if level == Level::MaxCompletionTokens {
+                "max_completion_tokens"
+            } else {
+                "max_tokens"
+            }),
+        }
+    }
 
-pub(super) fn text(body: &mut Vec<u8>, messages: &[Message]) -> serde_json::Result<()> {
-    let contents: Vec<_> = messages.iter().map(|message| message.content.as_str()).collect();
-    serde_json::to_writer(body, &contents.join("\n\n"))
-}
+    fn prompt(&self, messages: &[Message]) -> Value {
+        if self.chat { json!({"messages": messages}) } else { json!({"prompt": joined(messages)}) }
+    }
 
-pub(super) fn decode(reply: &mut Decoded, at: Duration, data: &str) {
-    match (data != "[DONE]").then(|| serde_json::from_str::<Chunk<'_>>(data)) {
-        None => (reply.over, reply.seen) = (true, reply.seen + 1),
-        Some(Ok(chunk)) if chunk.is_error() => reply.fail(Reason::Stream, data),
-        Some(Ok(chunk)) => take(reply, at, &chunk),
-        Some(Err(error)) => reply.fail(Reason::Malformed, &format!("a chunk is not a completion: {error}")),
+    fn logprobs(&self) -> Value {
+        if self.chat {
+            json!({"logprobs": true, "top_logprobs": TOP_TOKENS})
+        } else {
+            json!({"logprobs": TOP_TOKENS})
+        }
+    }
+
+    fn decode(&self, reply: &mut Decoded, at: Duration, data: &str) {
+        match reply.parse::<Chunk<'_>>(data) {
+            Some(chunk) if chunk.is_error() => reply.fail(Reason::Stream, data),
+            Some(chunk) => take(reply, at, &chunk),
+            None => {}
+        }
+    }
+
+    fn transcribe(&self, transcript: &mut Transcript, data: &Value) {
+        openai_text::transcribe(transcript, data);
     }
 }
 
 fn take(reply: &mut Decoded, at: Duration, chunk: &Chunk<'_>) {
-    reply.seen += 1;
     let total = chunk.usage.and_then(|usage| usage.completion_tokens);
     if let Some(choice) = chunk.choices.as_deref().and_then(<[_]>::first) {
         if let Some(reason @ ("abort" | "error")) = choice.finish_reason() {
@@ -51,16 +75,19 @@ fn take(reply: &mut Decoded, at: Duration, chunk: &Chunk<'_>) {
             reply.chunks.push(at, has_output, total);
         }
         reply.calls_tool |=
-            choice.delta.as_ref().and_then(|delta| delta.tool_calls).is_some_and(|calls| calls.get() != "[]");
+            choice.said().and_then(|delta| delta.tool_calls).is_some_and(|calls| calls.get() != "[]");
         reply.has_words = reply.has_words || choice.has_words();
         reply.seen_role |= choice.has_role();
-        if choice.finish_reason().is_some() && !reply.finished {
-            (reply.finished, reply.finished_at) = (true, at);
+        reply.shows_reasoning |= choice.has_reasoning();
+        if choice.finish_reason().is_some() {
+            reply.finish(at);
         }
     }
     if let Some(usage) = chunk.usage {
         (reply.prompt_tokens, reply.output_tokens) = (usage.prompt_tokens, usage.completion_tokens);
         reply.cached_tokens = usage.prompt_tokens_details.and_then(|details| details.cached_tokens);
+        reply.reasoning_tokens =
+            usage.completion_tokens_details.and_then(|details| details.reasoning_tokens).unwrap_or(0);
     }
 }
 
@@ -96,6 +123,9 @@ struct Choice<'a> {
     text: Option<&'a RawValue>,
     #[serde(borrow)]
     delta: Option<Delta<'a>>,
+    /// In place of `delta`, in a reply that comes whole.
+    #[serde(borrow)]
+    message: Option<Delta<'a>>,
     #[serde(borrow)]
     finish_reason: Option<&'a RawValue>,
 }
@@ -117,12 +147,14 @@ struct Delta<'a> {
 struct Usage {
     prompt_tokens: Option<u32>,
     completion_tokens: Option<u32>,
-    prompt_tokens_details: Option<PromptDetails>,
+    prompt_tokens_details: Option<Details>,
+    completion_tokens_details: Option<Details>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
-struct PromptDetails {
-    cached_tokens: Option<u32>,
+pub(super) struct Details {
+    pub cached_tokens: Option<u32>,
+    pub reasoning_tokens: Option<u32>,
 }
 
 impl Chunk<'_> {
@@ -132,10 +164,14 @@ impl Chunk<'_> {
 }
 
 impl Choice<'_> {
+    fn said(&self) -> Option<&Delta<'_>> {
+        self.delta.as_ref().or(self.message.as_ref())
+    }
+
     fn outputs(&self) -> impl Iterator<Item = &str> {
         let delta = self
-            .delta
-            .iter()
+            .said()
+            .into_iter()
             .flat_map(|delta| [delta.content, delta.reasoning, delta.reasoning_content, delta.tool_calls]);
         delta.chain([self.text]).flatten().map(RawValue::get)
     }
@@ -146,8 +182,13 @@ impl Choice<'_> {
     }
 
     fn has_words(&self) -> bool {
-        let is_blank = |json| serde_json::from_str::<String>(json).is_ok_and(|text| text.trim().is_empty());
         self.outputs().any(|json| json != "[]" && !is_blank(json))
+    }
+
+    fn has_reasoning(&self) -> bool {
+        let mut texts =
+            self.said().into_iter().flat_map(|delta| [delta.reasoning, delta.reasoning_content]).flatten();
+        texts.any(|json| json.get() != r#""""#)
     }
 
     fn has_empty_text(&self) -> bool {

@@ -1,49 +1,38 @@
-//! What OpenAI's chunks say. Only the check of answers reads that.
+//! What OpenAI's chunks say. Only conversations and the check of answers read that.
 
-use infercanary_model::answers::{TOP_TOKENS, Token, Transcript};
-use serde_json::{Value, json};
+use infercanary_model::answers::{Token, Transcript};
+use serde_json::Value;
+
+use super::{list, text};
 
 /// A server may number its tool calls as it likes.
-const MOST_CALLS: u64 = 16;
+const MOST_CALLS: usize = 16;
 
-pub(super) fn chat_logprobs() -> Value {
-    json!({"logprobs": true, "top_logprobs": TOP_TOKENS})
-}
-
-pub(super) fn completion_logprobs() -> Value {
-    json!({"logprobs": TOP_TOKENS})
-}
-
-pub(super) fn transcribe(transcript: &mut Transcript, data: &str) {
-    let chunk: Value = serde_json::from_str(data).unwrap_or_default();
+pub(super) fn transcribe(transcript: &mut Transcript, chunk: &Value) {
     let choice = &chunk["choices"][0];
-    let (delta, logprobs) = (&choice["delta"], &choice["logprobs"]);
+    let (delta, logprobs) = (choice.get("delta").unwrap_or(&choice["message"]), &choice["logprobs"]);
     transcript.text.extend([&delta["content"], &choice["text"]].map(text));
     // Some servers send both.
     transcript.reasoning.push_str(delta["reasoning"].as_str().unwrap_or(text(&delta["reasoning_content"])));
-    for call in list(&delta["tool_calls"]) {
-        let index = call["index"].as_u64().unwrap_or(0).min(MOST_CALLS) as usize;
+    for (place, part) in list(&delta["tool_calls"]).iter().enumerate() {
+        let index = part["index"].as_u64().map_or(place, |index| index as usize).min(MOST_CALLS);
         transcript.calls.resize(transcript.calls.len().max(index + 1), Default::default());
-        let (name, arguments) = &mut transcript.calls[index];
-        if name.is_empty() {
-            name.push_str(text(&call["function"]["name"]));
+        let call = &mut transcript.calls[index];
+        for (known, given) in
+            [(&mut call.id, &part["id"]), (&mut call.function.name, &part["function"]["name"])]
+        {
+            if known.is_empty() {
+                known.push_str(text(given));
+            }
         }
-        arguments.push_str(text(&call["function"]["arguments"]));
+        call.function.arguments.push_str(text(&part["function"]["arguments"]));
     }
     if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
         transcript.finish_reason = Some(reason.into());
     }
     let reasoning_tokens = chunk["usage"]["completion_tokens_details"]["reasoning_tokens"].as_u64();
     transcript.reasoning_tokens = reasoning_tokens.unwrap_or(transcript.reasoning_tokens);
-    for position in list(&logprobs["content"]) {
-        let top = list(&position["top_logprobs"])
-            .iter()
-            .filter_map(|one| Some((bytes(one), one["logprob"].as_f64()?)));
-        let top: Vec<_> = top.collect();
-        transcript
-            .tokens
-            .push(Token::new(&bytes(position), top.iter().map(|(token, log)| (&token[..], *log))));
-    }
+    transcript.tokens.extend(tokens(&logprobs["content"]));
     // Text completions have the older form.
     for (token, top) in list(&logprobs["tokens"]).iter().zip(list(&logprobs["top_logprobs"])) {
         let top = top
@@ -55,12 +44,15 @@ pub(super) fn transcribe(transcript: &mut Transcript, data: &str) {
     }
 }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
+/// A list of positions with their log probabilities.
+pub(super) fn tokens(positions: &Value) -> impl Iterator<Item = Token> {
+    list(positions).iter().map(|position| {
+        let top = list(&position["top_logprobs"])
+            .iter()
+            .filter_map(|one| Some((bytes(one), one["logprob"].as_f64()?)));
+        let top: Vec<_> = top.collect();
+        Token::new(&bytes(position), top.iter().map(|(token, log)| (&token[..], *log)))
+    })
 }
 
 /// A token may be half a character, which its text cannot show.
@@ -82,10 +74,13 @@ mod tests {
             r#"{"delta":{"content":"x"},"logprobs":{"content":[{"token":"x","bytes":[120],"top_logprobs":[{"token":"x","logprob":-0.5}]}]}}"#,
             r#"{"text":"x","logprobs":{"tokens":["x"],"top_logprobs":[{"x":-0.5}]},"finish_reason":"stop"}"#,
         ] {
-            transcribe(&mut transcript, &format!(r#"{{"choices":[{choice}]}}"#));
+            transcribe(&mut transcript, &format!(r#"{{"choices":[{choice}]}}"#).parse().unwrap());
         }
         assert_eq!((&*transcript.reasoning, &*transcript.text), ("a", "xx"));
-        assert_eq!(transcript.calls, [("f".into(), "{}".into())]);
+        let calls = Vec::from_iter(
+            transcript.calls.iter().map(|call| (&*call.function.name, &*call.function.arguments)),
+        );
+        assert_eq!(calls, [("f", "{}")]);
         assert_eq!(transcript.tokens, vec![Token::new(b"x", [(&b"x"[..], -0.5)]); 2]);
     }
 }

@@ -93,8 +93,9 @@ pub(super) fn rows(verdict: &Verdict) -> Vec<Draft> {
         Draft { heading: None, names: vec![("measure", Some(title.into()))], figures }
     };
     let sound = compared.sound.map(|count| Some(format!("{} of {}", count.events, count.of)));
-    let drift = |Drift { own, found, .. }| {
-        row("drift of answers (nats)", [own.map(nats), Some(nats(found))], String::new(), Kind::Drift)
+    let drift = |Drift { own, found, of_vectors, .. }| {
+        let title = if of_vectors { "distance of vectors" } else { "drift of answers (nats)" };
+        row(title, [own.map(nats), Some(nats(found))], String::new(), Kind::Drift)
     };
     [row("sound answers", sound, String::new(), Kind::BrokenAnswers)]
         .into_iter()

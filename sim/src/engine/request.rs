@@ -34,6 +34,8 @@ pub enum Prefix {
         /// The length of a piece, which need not be the KV block size.
         tokens_each: u32,
     },
+    /// A conversation: after a start that others may have, all of the prompt is the text of this id.
+    Then(Box<Prefix>, u64),
 }
 
 impl Prefix {
@@ -43,6 +45,7 @@ impl Prefix {
             Self::None => 0,
             Self::Shared { tokens, .. } => *tokens,
             Self::Blocks { hashes, tokens_each } => tokens_each.saturating_mul(hashes.len() as u32),
+            Self::Then(..) => u32::MAX,
         }
     }
 
@@ -52,6 +55,8 @@ impl Prefix {
             Self::None => 0,
             Self::Shared { id, .. } => *id,
             Self::Blocks { hashes, tokens_each } => hashes[(index / tokens_each) as usize],
+            Self::Then(start, _) if index < start.tokens() => start.name(index),
+            Self::Then(_, id) => *id,
         }
     }
 }

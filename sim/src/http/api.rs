@@ -12,7 +12,6 @@ use axum::{
     routing::{get, post},
 };
 use futures_util::stream;
-use infercanary_model::config::Api;
 use serde_json::{Value, json};
 
 use super::{
@@ -20,7 +19,7 @@ use super::{
     live::Live,
     metrics,
     prompt::Body,
-    reply::{Failure, Writer},
+    reply::{Api, Failure, Writer},
 };
 use crate::Finish;
 

@@ -5,7 +5,6 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use infercanary_model::config::Api;
 use serde_json::{Value, json};
 
 use super::{VERSION, prompt::StreamOptions};
@@ -26,6 +25,13 @@ const WORDS: [&str; 12] = [
     " all",
     ",",
 ];
+
+/// The endpoints that the simulator has.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Api {
+    Chat,
+    Completions,
+}
 
 /// An HTTP status and its message.
 pub(super) struct Failure(pub u16, pub String);

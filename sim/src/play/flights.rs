@@ -53,6 +53,10 @@ impl Flights {
             },
             _ => Prefix::None,
         };
+        let prefix = match (sender, planned.conversation) {
+            (Sender::Canary { run }, Some(number)) => Prefix::Then(prefix.into(), !(number ^ (run << 40))),
+            _ => prefix,
+        };
         let output_tokens = planned.output_tokens;
         let (ends, ending) =
             match engine.submit(now, Request { id: id as u64, prompt_tokens, output_tokens, prefix }) {
@@ -86,7 +90,8 @@ impl Flights {
                 output_tokens: event.tokens,
                 cached_tokens: Some(event.cached_tokens),
             };
-            let reply = std::mem::take(&mut flight.chunks).finish(usage).filter(|_| finish != Finish::Error);
+            let reply =
+                std::mem::take(&mut flight.chunks).finish(usage, 0).filter(|_| finish != Finish::Error);
             (flight.ends, flight.ending) =
                 (event.at, reply.map_or(Ending::Error(Reason::Stream), Ending::Ok));
             self.ends.push(Reverse((event.at, id)));

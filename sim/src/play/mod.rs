@@ -46,6 +46,7 @@ impl Player {
 
     /// Plays one run. Its `ended` is virtual time.
     pub fn run(&mut self, pattern: &Pattern, seed: u32) -> Run {
+        let pattern = &*self.driver.fitted(pattern);
         let wire = VirtualWire::new(&mut self.world, &self.driver, pattern, seed);
         self.driver.run(pattern, seed, wire, &mut |_| {}).now_or_never().expect("virtual time never waits")
     }

@@ -1,9 +1,9 @@
 //! The driver's wire over a simulated server and virtual time.
 
-use std::{iter::Peekable, time::Duration};
+use std::time::Duration;
 
 use infercanary_model::{
-    Attempt, Calibration, Driver, Ending, Input, Pattern, Planned, Reading, ServerInfo, Wire,
+    Agenda, Attempt, Calibration, Driver, Ending, Input, Pattern, Planned, Reading, ServerInfo, Wire,
     schedule::Schedule,
 };
 
@@ -82,7 +82,8 @@ impl World {
 pub(super) struct VirtualWire<'a> {
     world: &'a mut World,
     pattern: &'a Pattern,
-    schedule: Peekable<Schedule<'a>>,
+    schedule: Schedule<'a>,
+    agenda: Agenda<()>,
     sizing: (Calibration, Option<u32>),
     beat: Duration,
     start: Duration,
@@ -92,9 +93,18 @@ pub(super) struct VirtualWire<'a> {
 impl<'a> VirtualWire<'a> {
     pub(super) fn new(world: &'a mut World, driver: &Driver, pattern: &'a Pattern, seed: u32) -> Self {
         world.runs += 1;
-        let (schedule, start) = (Schedule::new(pattern, seed).peekable(), world.now);
+        let (schedule, start) = (Schedule::new(pattern, seed), world.now);
         let sizing = (driver.sizing(), driver.server.model.context);
-        Self { world, pattern, schedule, sizing, beat: driver.beat(), start, next_reading: start }
+        Self {
+            world,
+            pattern,
+            schedule,
+            agenda: Agenda::default(),
+            sizing,
+            beat: driver.beat(),
+            start,
+            next_reading: start,
+        }
     }
 }
 
@@ -111,14 +121,15 @@ impl Wire for VirtualWire<'_> {
 
     async fn next(&mut self, due: bool, last_stage: bool) -> Input<()> {
         let now = self.world.now;
-        let due = due.then(|| self.schedule.peek().map_or(now, |planned| self.start + planned.at));
+        self.agenda.fill(|| Some((self.schedule.next()?, ())));
+        let due = self.agenda.next_due().filter(|_| due).map(|at| self.start + at);
         let last_stage = last_stage.then(|| self.start + self.pattern.duration().unwrap_or_default());
         let wake = [due, last_stage].into_iter().flatten().fold(self.next_reading, Duration::min);
         if now >= self.next_reading {
             self.next_reading += self.pattern.sample_interval();
             Input::Read(self.world.read())
         } else if due.is_some_and(|due| due <= now) {
-            Input::Due(self.schedule.next().map(|planned| (planned, ())))
+            Input::Due(self.agenda.take())
         } else if wake <= now {
             Input::LastStage
         } else {
@@ -131,10 +142,15 @@ impl Wire for VirtualWire<'_> {
 
     fn send(&mut self, planned: Planned, (): ()) {
         let ((calibration, context), world) = (self.sizing, &mut *self.world);
-        let generated = world.tokens(calibration.words(&planned, context));
+        let words = calibration.words(&planned, context);
+        let generated = planned.history_tokens.map_or(world.tokens(words), |history| history + words as u32);
         let tokens = if planned.prompt.is_some() { planned.prompt_tokens } else { generated };
         let sender = Sender::Canary { run: world.runs };
         world.flights.send(&mut world.engine, world.now, sender, (planned, tokens), self.pattern.timeout);
+    }
+
+    fn follow(&mut self, next: Planned) {
+        self.agenda.add_turn(next, ());
     }
 
     async fn close(self) -> (Reading, Option<ServerInfo>) {

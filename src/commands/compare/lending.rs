@@ -11,8 +11,9 @@ pub(super) fn lend(config: &Config, name: &str, side: Target, is_started: bool) 
         return Ok(side);
     };
     let traffic = |target: &Target| {
-        let Target { model, api, size, scale, patterns, extra_body, calibration, .. } = target.clone();
-        (model, api, size, scale, patterns, extra_body, calibration)
+        let Target { model, api, stream, size, scale, patterns, extra_body, calibration, .. } =
+            target.clone();
+        (model, api, stream, size, scale, patterns, extra_body, calibration)
     };
     if let Some(other) = config.targets.iter().find(|other| traffic(other) != traffic(lender)) {
         ensure!(

@@ -72,11 +72,16 @@ impl Args {
         let mut config = selection::config(self.config.as_deref())?;
         let secrets = Secrets::find(&config, &self.pass_env);
         let given = [&self.baseline, &self.candidate];
-        let mut targets = Vec::new();
+        let (mut targets, mut own_names) = (Vec::new(), Vec::new());
         for (name, given) in NAMES.into_iter().zip(given) {
             let target = self.target(&config, name, given)?;
+            own_names.push(target.name.clone());
             targets.push(Target { name: name.into(), dedicated: true, ..target });
         }
+        // The sides get new names, so an objective for either one's target becomes one for both.
+        config
+            .objectives
+            .retain_mut(|objective| objective.target.take().is_none_or(|name| own_names.contains(&name)));
         if let (None, Some(commit)) = (&targets[1].revision_url, commit) {
             // A commit can change what the profile refers to, so an older one's runs must not count.
             let profile = targets[1].revision.take().filter(|_| self.serve.is_some());
@@ -91,7 +96,7 @@ impl Args {
         });
         ensure!(
             baseline == candidate,
-            "the two targets differ in patterns, size, scale, api or extra_body; make them equal"
+            "the two targets differ in patterns, size, scale, api, stream or extra_body; make them equal"
         );
 
         let (out, earlier) = RunFile::open_if(self.out.as_deref())?;

@@ -56,6 +56,7 @@ pub async fn compare(
     for (Side { probe, .. }, must_fit) in
         sides.iter_mut().zip(must_fit).filter(|(side, _)| matches!(side.deploy, Deploy::Running))
     {
+        probe.assume_warm();
         probe
             .check(&patterns, must_fit)
             .await
@@ -243,14 +244,18 @@ async fn await_start(
 
 fn warm_up(patterns: &[Pattern]) -> Pattern {
     let generated = patterns.iter().find(|pattern| pattern.kind() != Kind::Trace);
+    let first_turns = |pattern: &Pattern| {
+        let shapes = pattern.shapes.iter().filter(|shape| !shape.is_later());
+        shapes.map(|shape| Shape { conversation: None, ..shape.clone() }).collect()
+    };
     Pattern {
         // No config can give this name, so these runs leave no gap in a pattern's sequence.
         name: " ".into(),
         load: Load::Closed(WARM_UP),
-        shapes: generated
-            .map_or_else(|| vec![Shape::new("small", 64, 16, 1.0)], |pattern| pattern.shapes.clone()),
+        shapes: generated.map_or_else(|| vec![Shape::new("small", 64, 16, 1.0)], first_turns),
         max_in_flight: WARM_UP.concurrency,
         timeout: patterns[0].timeout,
         overload: false,
+        shrinks: generated.is_some_and(|pattern| pattern.shrinks),
     }
 }

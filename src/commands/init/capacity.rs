@@ -41,6 +41,7 @@ pub(super) fn pattern(shape: &Shape, load: Load) -> Pattern {
         max_in_flight,
         timeout: TIMEOUT,
         overload: false,
+        shrinks: false,
     }
 }
 

@@ -12,9 +12,9 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use infercanary_model::{
-    ClosedLoop, Load, Measure, Metric, Pattern, Percentile, Shape, Summary,
+    Api, ClosedLoop, Load, Measure, Metric, Pattern, Percentile, Shape, Summary, USUAL_CONTEXT,
     builtin::{self, Size},
-    config::{Api, Config, Objective, Share, Target},
+    config::{Config, Objective, Share, Target},
     limits, text,
 };
 use infercanary_probe::Probe;
@@ -25,8 +25,6 @@ use self::{
 };
 use crate::{process, selection};
 
-/// The tokens of the longest built-in shape.
-const LONGEST_SHAPE: u32 = 2048;
 /// A server that takes longer than this to a lone request's first token gets shorter shapes.
 const SLOW_TTFT: f64 = 1.0;
 const MOST_SHRINK: u32 = 8;
@@ -39,16 +37,19 @@ pub struct Args {
     /// The model to ask for [default: the only one that the server lists]
     #[arg(long)]
     model: Option<String>,
-    /// chat or completions
+    /// chat, completions, responses, messages, embeddings or rerank
     #[arg(long, default_value = "chat")]
     api: Api,
     /// gentle, for a canary on production, or short, for a gate (demanding means the same here)
     #[arg(long, default_value = "gentle")]
     size: Size,
+    /// Give a canary conversations too, as a gate has them
+    #[arg(long)]
+    agent: bool,
     /// The capacity in requests a second, if you know it; then no traffic is sent
     #[arg(long, value_name = "N")]
     rate: Option<f64>,
-    /// The objective for TTFT p95 [default: 1s, or five times a lone request's if that is more]
+    /// The objective for TTFT p95, or for end-to-end time where nothing streams [default: 1s, or five times a lone request's if that is more]
     #[arg(long, value_name = "TIME")]
     ttft_p95: Option<humantime::Duration>,
     /// An objective for TPOT p95
@@ -69,6 +70,11 @@ pub async fn run(args: Args) -> Result<()> {
         "--rate must be from 0.001 to {}",
         limits::RATE
     );
+    ensure!(
+        args.api.generates() || !(args.agent || args.tpot_p95.is_some()),
+        "--api {} has no conversations and no TPOT",
+        args.api
+    );
     let config = Config::default();
     let target =
         Target { model: args.model.clone(), api: args.api, ..selection::target(&config, &args.target)? };
@@ -78,10 +84,11 @@ pub async fn run(args: Args) -> Result<()> {
     let mut findings = Findings {
         target: Target { model: model.name, ..target },
         size: if args.size == Size::Gentle { Size::Gentle } else { Size::Short },
+        agent: args.api.generates() && (args.agent || args.size != Size::Gentle),
         capacity: Capacity { rate: args.rate.unwrap_or_default(), concurrency: None },
         objectives: args.objectives(0.0),
         context: model.context,
-        shrink: model.context.map_or(1, |context| LONGEST_SHAPE.div_ceil(context).next_power_of_two()),
+        shrink: model.context.map_or(1, |context| USUAL_CONTEXT.div_ceil(context).next_power_of_two()),
         shortest_prompt: 1,
     };
     if args.rate.is_none() {
@@ -109,16 +116,26 @@ fn small(findings: &Findings) -> Shape {
 }
 
 impl Args {
+    fn first_output(&self) -> Metric {
+        if self.api.generates() { Metric::Ttft } else { Metric::E2e }
+    }
+
     fn objectives(&self, lone_ttft: f64) -> Vec<Objective> {
-        let objective =
-            |measure, under, at_least| Objective { pattern: None, shape: None, measure, under, at_least };
+        let objective = |measure, under, at_least| Objective {
+            target: None,
+            pattern: None,
+            shape: None,
+            measure,
+            under,
+            at_least,
+        };
         let latency =
             |metric, limit: Duration| objective(Measure::Latency(metric, Percentile::P95), Some(limit), None);
         let ttft = self
             .ttft_p95
             .map_or(Duration::from_secs((5.0 * lone_ttft).ceil().max(1.0) as u64), Duration::from);
         let tpot = self.tpot_p95.map(|limit| latency(Metric::Tpot, limit.into()));
-        [objective(Measure::Delivery, None, Some(Share(0.99))), latency(Metric::Ttft, ttft)]
+        [objective(Measure::Delivery, None, Some(Share(0.99))), latency(self.first_output(), ttft)]
             .into_iter()
             .chain(tpot)
             .collect()
@@ -155,7 +172,7 @@ impl Args {
         let mut measure = async |pattern: Pattern| valid_run(probe, &pattern).await;
         let lone_ttft = loop {
             let run = measure(capacity::pattern(&small(findings), alone.clone())).await?;
-            let ttft = run.shapes.values().find_map(|shape| shape[Metric::ServedTtft].p50);
+            let ttft = run.shapes.values().find_map(|shape| shape[self.first_output().served()].p50);
             let ttft = ttft.context("the server served no request; `infercanary run` shows why")?;
             if ttft <= SLOW_TTFT || findings.shrink >= MOST_SHRINK {
                 break ttft;

@@ -3,7 +3,7 @@
 use std::{fmt::Write, time::Duration};
 
 use infercanary_model::{
-    Length, Load, Pattern, Shape,
+    Conversation, FIRST, Length, Load, Pattern, Shape, USUAL_CONTEXT,
     builtin::{self, Size},
     config::{Objective, Secret, Target},
     text,
@@ -21,6 +21,8 @@ const FEWEST_REQUESTS: f64 = 12.0;
 pub(super) struct Findings {
     pub target: Target,
     pub size: Size,
+    /// Whether a round has conversations.
+    pub agent: bool,
     pub capacity: Capacity,
     pub objectives: Vec<Objective>,
     pub context: Option<u32>,
@@ -33,17 +35,17 @@ pub(super) struct Findings {
 impl Findings {
     /// A built-in shape at the lengths that suit the server.
     pub(super) fn fitted(&self, shape: &Shape) -> Shape {
-        let shrunk = |length: Length, least: u32| Length::Fixed((length.range().0 / self.shrink).max(least));
-        Shape {
-            prompt_tokens: shrunk(shape.prompt_tokens, self.shortest_prompt),
-            output_tokens: shrunk(shape.output_tokens, 2),
-            shared_prefix_tokens: shape.shared_prefix_tokens / self.shrink,
-            ..shape.clone()
-        }
+        let shape = shape.shrunk(self.shrink, self.shortest_prompt);
+        if self.target.api.generates() { shape } else { Shape { output_tokens: Length::Fixed(0), ..shape } }
     }
 
     fn patterns(&self) -> Vec<Pattern> {
-        let builtins = builtin::all(self.size);
+        let wanted = builtin::NAMES.iter().filter(|name| self.agent || **name != builtin::AGENT);
+        // Shrunk like the others, it then fits a context that is as much smaller.
+        let context = self.context.unwrap_or(USUAL_CONTEXT).saturating_mul(self.shrink);
+        let builtins: Vec<_> = wanted
+            .filter_map(|name| Some(builtin::named(name, self.size)?.fitted(context).into_owned()))
+            .collect();
         let builtin_rate = builtins[0].requests() / builtins[0].duration().unwrap_or_default().as_secs_f64();
         let rate = match self.size {
             // More would only cost more.
@@ -146,17 +148,25 @@ fn write_pattern(out: &mut String, pattern: &Pattern) -> std::fmt::Result {
         }
     }
     writeln!(out, "    shapes:")?;
-    for Shape { name, prompt_tokens, output_tokens, shared_prefix_tokens, weight, .. } in &pattern.shapes {
-        let shared = if *shared_prefix_tokens > 0 {
-            format!(", shared_prefix_tokens: {shared_prefix_tokens}")
-        } else {
-            String::new()
-        };
-        let (prompt, output) = (prompt_tokens.range().0, output_tokens.range().0);
-        writeln!(
+    for shape in pattern.shapes.iter().filter(|shape| !shape.is_later()) {
+        write!(
             out,
-            "      - {{name: {name}, prompt_tokens: {prompt}, output_tokens: {output}{shared}, weight: {weight}}}"
+            "      - {{name: {}, prompt_tokens: {}",
+            shape.name.trim_end_matches(FIRST),
+            shape.prompt_tokens.range().0
         )?;
+        for (key, tokens) in
+            [("output", shape.output_tokens.range().0), ("shared_prefix", shape.shared_prefix_tokens)]
+        {
+            if tokens > 0 {
+                write!(out, ", {key}_tokens: {tokens}")?;
+            }
+        }
+        if let Some(Conversation { turns, new_tokens, pause, .. }) = shape.conversation {
+            let (new_tokens, pause) = (new_tokens.range().0, humantime::format_duration(pause));
+            write!(out, ", conversation: {{turns: {turns}, new_tokens: {new_tokens}, pause: {pause}}}")?;
+        }
+        writeln!(out, ", weight: {}}}", shape.weight)?;
     }
     writeln!(
         out,

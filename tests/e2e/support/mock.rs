@@ -23,13 +23,15 @@ pub struct Request {
     /// By their names in lower case.
     pub headers: HashMap<String, String>,
     pub body: Value,
+    /// The body as it came.
+    pub text: String,
     /// How many requests its connection had carried before.
     pub reused: usize,
 }
 
 impl Request {
     pub fn prompt(&self) -> &str {
-        self.body["prompt"].as_str().or(self.body["messages"][0]["content"].as_str()).unwrap()
+        self.body["prompt"].as_str().or(self.body["messages"][0]["content"].as_str()).unwrap_or_default()
     }
 
     pub fn output_tokens(&self) -> u64 {
@@ -151,5 +153,11 @@ async fn read(socket: &mut TcpStream, reused: usize) -> Option<Request> {
     }
     let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
     lines.into_inner().read_exact(&mut body).await.ok()?;
-    Some(Request { path, headers, body: serde_json::from_slice(&body).unwrap_or_default(), reused })
+    Some(Request {
+        path,
+        headers,
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+        text: String::from_utf8_lossy(&body).into(),
+        reused,
+    })
 }

@@ -3,6 +3,7 @@
 pub mod actions;
 pub mod gauges;
 pub mod github;
+pub mod llama;
 pub mod mock;
 mod openapi;
 pub mod process;
