@@ -8,7 +8,7 @@ use statrs::{
 use crate::{
     Estimate, Scope, Status,
     declared::Declared,
-    rounds::{Observation, mean_change, observe},
+    rounds::{Observation, mean_change, observe, without_worst_run},
     sequential::{INTERVAL_LEVEL, Interval, Look},
     variance::{PRIOR_FREEDOM, Prior},
 };
@@ -78,7 +78,10 @@ pub(crate) fn estimate(measure: &Declared<'_>, lasting: f64, look: Look) -> Opti
         firm: allowance.firm,
         prior,
     };
+    // One freeze of the machine can fill a short run. So one run decides only where it is all that a round has.
+    let is_confirmed = without_worst_run(statistic, &measure.cells).map_or(measure.scope != Scope::Shape, |rest| rest > test.tolerance / 2.0);
     let interval = test.interval(rounds.len(), look);
+    let interval = Interval { significant: interval.significant && is_confirmed, ..interval };
     let status = interval.status(look);
     let decides = |more: &usize| test.interval(rounds.len() + more, look).status(look) != Status::Open;
     let shown = |worsening: f64| (statistic.direction() * worsening).exp_m1();

@@ -49,6 +49,15 @@ pub(crate) fn observe<'a>(
     cells: &[Cell<'a>],
     pairs: impl Fn(&'a Paired<'a>) -> &'a [Pair<'a>],
 ) -> Vec<Observation> {
+    by_round(statistic, cells, pairs).into_values().filter_map(Observation::mean).collect()
+}
+
+/// Each round's runs, with their weights.
+fn by_round<'a>(
+    statistic: Statistic,
+    cells: &[Cell<'a>],
+    pairs: impl Fn(&'a Paired<'a>) -> &'a [Pair<'a>],
+) -> BTreeMap<(u32, usize), Vec<(f64, Observation)>> {
     let mut rounds = BTreeMap::<_, Vec<_>>::new();
     for shapes in cells.chunk_by(|a, b| a.paired.pattern == b.paired.pattern) {
         for pair in pairs(shapes[0].paired) {
@@ -57,7 +66,16 @@ pub(crate) fn observe<'a>(
             rounds.entry(pair.round).or_default().extend(of_run.map(|observation| (1.0, observation)));
         }
     }
-    rounds.into_values().filter_map(Observation::mean).collect()
+    rounds
+}
+
+/// The mean worsening without the one run in which it is largest, if there is another.
+pub(crate) fn without_worst_run(statistic: Statistic, cells: &[Cell<'_>]) -> Option<f64> {
+    let runs = by_round(statistic, cells, |paired| &paired.pairs).into_values().flatten();
+    let mut all: Vec<_> = runs.map(|(_, run)| statistic.direction() * run.change()).collect();
+    all.sort_by(f64::total_cmp);
+    all.pop();
+    (!all.is_empty()).then(|| all.iter().sum::<f64>() / all.len() as f64)
 }
 
 /// The mean worsening of a statistic over the judged pairs, as a logarithm.

@@ -52,7 +52,7 @@ pub fn named(name: &str, size: Size) -> Option<Pattern> {
     let overload = |rate| if size == Size::Short { 10.0 } else { rate };
     let mut shapes = vec![Shape::new("small", 512, 128, 1.0)];
     let (stages, cap, timeout): (_, f64, _) = match name {
-        STEADY => (vec![stage([60.0, 14.0, 90.0], 1.0, 1.0)], 64.0, 120),
+        STEADY => (vec![stage([60.0, 10.0, 90.0], 1.0, 1.0)], 64.0, 120),
         "burst" => {
             let peak = overload(3.0);
             let stages = vec![
@@ -78,7 +78,7 @@ pub fn named(name: &str, size: Size) -> Option<Pattern> {
             let (low, high) = (1.0 / 3.0, 4.0 / 3.0);
             let stages = vec![
                 stage([5.0, 1.0, 8.0], low, high),
-                stage([50.0, 11.0, 80.0], high, high),
+                stage([50.0, 8.0, 80.0], high, high),
                 stage([5.0, 1.0, 8.0], high, 0.0),
             ];
             (stages, 96.0, 180)
@@ -100,14 +100,15 @@ pub fn named(name: &str, size: Size) -> Option<Pattern> {
             // Hybrid models cache only whole blocks of up to about 1,650 tokens.
             shapes = Shape { shared_prefix_tokens: 3000, conversation, ..Shape::new("coder", 4000, 32, 1.0) }
                 .by_turn();
-            let rate = if gentle { 0.05 } else { 0.25 };
-            (vec![stage([60.0, 3.0, 60.0], rate, rate)], 64.0, 120)
+            let rate = if gentle { 0.05 } else { 0.2 };
+            (vec![stage([60.0, 5.0, 60.0], rate, rate)], 64.0, 120)
         }
         _ => return None,
     };
     Some(Pattern {
         name: name.into(),
-        load: Load::Open { arrivals: Arrivals::Poisson, stages },
+        // At random, some seeds would give only one or two conversations.
+        load: Load::Open { arrivals: if name == AGENT { Arrivals::Uniform } else { Arrivals::Poisson }, stages },
         shapes,
         // A gentle cap leaves room for a healthy server that takes several seconds a reply.
         max_in_flight: if gentle { cap / 4.0 } else { cap } as u32,

@@ -14,7 +14,7 @@ const SENTENCES: [&str; 4] = [
     "Each 3 5 was 3 when 0 2 the 7.",
 ];
 /// A paragraph deals each deck out exactly, so that any costlier words come in their exact proportion.
-const DECKS: [&[&str]; 9] = [
+const DECKS: [&[&str]; 10] = [
     &["John", "Mary", "Paul", "Anna", "Mark", "Jack", "Kate", "Alex", "Emma", "Eric", "Adam", "Lucy"],
     &["found", "moved", "built", "fixed", "liked", "saved", "owned", "named"],
     &["kept", "left", "sold", "lost", "held", "made", "drew", "took", "used", "sent", "paid", "read"],
@@ -33,11 +33,14 @@ const DECKS: [&[&str]; 9] = [
         "wall", "park", "shop", "bell", "coat", "desk", "fire", "fish", "bird", "rock", "town", "card",
     ],
     &["near", "from", "over", "past", "with", "into", "upon", "like"],
+    // Only the last sentence has one of these.
+    &["water", "sound", "light", "steel", "paper", "money", "sleep", "music", "sugar", "blood", "space", "power", "color", "speed", "bread", "waves"],
 ];
 /// The deck of a heading, which fills up what is less than a sentence.
 const HEADING: &str = "7";
-/// The last sentence of a prompt. Left with plain text, a model rambles or copies it.
-pub(crate) const ASK_FOR_TEXT: &str = "Now write one long story about the 7 and 7.";
+/// The last sentence of a prompt. Without it, or asked for a story, a small model repeats itself, which flatters
+/// speculative decoding.
+pub(crate) const ASK_FOR_TEXT: &str = "Now explain to me in depth the science of 9.";
 pub(crate) const ASK_FOR_CALL: &str = "Please call your tool with the word 7 or 7.";
 
 /// Writes the texts of one run. No two runs or processes share any.
@@ -148,7 +151,7 @@ mod tests {
     fn a_paragraph_has_every_word_in_sentences_of_one_length() {
         let [_, text] = seeded(1).samples(PARAGRAPH);
         let words: HashSet<_> = text.split([' ', '.']).collect();
-        assert!(DECKS.iter().copied().flatten().all(|word| words.contains(word)), "{text}");
+        assert!(DECKS[..9].iter().copied().flatten().all(|word| words.contains(word)), "{text}");
         assert!(text["text".len()..].split_inclusive('.').all(|sentence| sentence.len() == 50), "{text}");
     }
 
@@ -186,7 +189,7 @@ mod tests {
         let mut text = |blocks| prompt(&mut run, sizing, 300, blocks, None);
         assert_eq!(shared(&text(&[]), &text(&[])), 0);
         let first = text(&[1, 2]);
-        assert!(first.contains(" Now write one long story about the "), "{first}");
+        assert!(first.contains(" Now explain to me in depth the science of "), "{first}");
         assert_eq!(shared(&first, &text(&[1, 2])), 200);
         assert!((100..106).contains(&shared(&first, &text(&[1, 3]))));
         assert!(shared(&first, &prompt(&mut other_run, sizing, 300, &[1, 2], None)) < 6);

@@ -7,7 +7,7 @@ use super::{
 
 pub struct Llama {
     pub url: String,
-    _process: Process,
+    pub process: Process,
 }
 
 impl Llama {
@@ -19,6 +19,6 @@ impl Llama {
         command.arg(installed(&format!("models/{model}.gguf"))).args(flags.split_whitespace());
         let (mut process, url) = (Process::start(&mut command), format!("http://{address}"));
         process.wait_for(&format!("{url}/health")).await;
-        Self { url, _process: process }
+        Self { url, process }
     }
 }

@@ -4,3 +4,4 @@ mod additions;
 mod apis;
 mod conversations;
 mod own_requests;
+mod speculation;
