@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
-use infercanary_model::{Event, Load, Outcome, Pattern, answers::Question, run::Run};
+use infercanary_model::{Event, Outcome, Pattern, answers::Question, run::Run};
 use infercanary_probe::Probe;
 
 use crate::process::say;
@@ -92,9 +92,7 @@ impl Progress {
         if bar.is_hidden() {
             say(format_args!("{title}{left}"));
         }
-        if let Load::Trace(trace) = &pattern.load {
-            say(format_args!("{title}: {trace}"));
-        }
+        pattern.sources().iter().for_each(|source| say(format_args!("{title}: {source}")));
         bar.set_prefix(title);
         let (ends, after) = (Instant::now() + pattern.duration().unwrap_or_default(), self.left());
         let (mut unserved, at_most) = (0, self.at_most(after + pattern.duration().unwrap_or_default()));

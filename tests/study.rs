@@ -43,6 +43,7 @@ fn the_changes_are_as_large_as_their_names_say() {
         let measures = trial(setting, change, 1).verdict.measures;
         let found =
             measures.iter().find(|found| (found.statistic, found.scope) == measure).expect("it is declared");
+        println!("{expected}: {}", found.change);
         assert!((found.change / expected - 1.0).abs() < 0.1, "{:?}: {}", change.profile, found.change);
     }
 }

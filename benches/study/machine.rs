@@ -165,7 +165,8 @@ impl Testbed for Machine {
         let noise = self.noise(self.setting.deployment_noise);
         let (player, deployment) = &mut self.sides[role as usize];
         player.world = World::new(profile)?;
-        player.wait(WARM);
+        // A fault with a period must not always strike the same pattern.
+        player.wait(WARM + Duration::from_secs_f64(self.now % 60.0));
         if self.setting.restarts || deployment.is_none() {
             (*deployment, player.driver.deployment) = (Some(noise), self.now.to_string());
         }

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use infercanary_io::http;
 use infercanary_model::{
-    Load, Pattern,
+    Pattern,
     answers::{Question, sampled, tokens_at_most},
     config::{AnswerSettings, Config, Objective, Target},
     schedule::{self, SEEDS},
@@ -42,8 +42,8 @@ pub(crate) struct AnswerPlan {
 
 impl AnswerPlan {
     /// None where a check does not fit its share of the budget.
-    fn new(settings: &AnswerSettings, target: &Target) -> Option<Self> {
-        let questions = settings.questions();
+    fn new(settings: &AnswerSettings, target: &Target, patterns: &[Pattern]) -> Option<Self> {
+        let questions = settings.questions(patterns);
         let once = tokens_at_most(&questions);
         let tokens = if target.may_be_loaded() { 2 * once + tokens_at_most(&sampled()) } else { once };
         let days =
@@ -88,12 +88,12 @@ impl Plan {
         }
         let plan = Self {
             target: target.clone(),
-            patterns,
             objectives: config.objectives_for(target),
             max_lag: config.max_lag,
             hold: config.scrape_interval * 2,
             round_tokens,
-            answers: config.answers().and_then(|settings| AnswerPlan::new(settings, target)),
+            answers: config.answers().and_then(|settings| AnswerPlan::new(settings, target, &patterns)),
+            patterns,
         };
         plan.probe().map(|_| plan)
     }
@@ -102,6 +102,8 @@ impl Plan {
     pub(crate) fn probe(&self) -> Result<Probe, String> {
         let probe = Probe::new(self.target.clone(), self.objectives.clone(), self.max_lag);
         let mut probe = probe.map_err(|error| error.to_string())?;
+        probe.repeats_runs = false;
+        probe.assume_warm();
         if !self.target.dedicated {
             probe.driver.admission = Some(Box::new(HoldBack::new(self.target.busy_at)));
         }
@@ -151,9 +153,7 @@ impl fmt::Display for Plan {
             write!(f, "; answers take up to {tokens} tokens, at most every {:.0} s", interval.as_secs_f64())?;
         }
         for pattern in &self.patterns {
-            if let Load::Trace(trace) = &pattern.load {
-                write!(f, "; trace `{}` has {trace}", pattern.name)?;
-            }
+            pattern.sources().iter().try_for_each(|source| write!(f, "; in `{}`, {source}", pattern.name))?;
         }
         Ok(())
     }

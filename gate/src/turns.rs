@@ -136,7 +136,9 @@ impl<T: Testbed> Turns<'_, T> {
     /// Checks a side's answers, and says whether they are a regression, which no traffic would undo.
     async fn ask(&mut self, role: Role) -> Result<bool> {
         let Some(settings) = self.config.answers() else { return Ok(false) };
-        let Some(run) = self.testbed.answers(role, &settings.questions()).await? else { return Ok(false) };
+        let Some(run) = self.testbed.answers(role, &settings.questions(&self.patterns)).await? else {
+            return Ok(false);
+        };
         self.asked[role as usize] = run.summary.valid;
         self.runs[role as usize].push(run.summary.clone());
         self.testbed.keep(run)?;

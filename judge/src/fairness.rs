@@ -32,6 +32,7 @@ pub(crate) fn findings(paired: &Paired<'_>, gate: &Gate) -> Vec<Finding> {
     let found = [
         dead_baseline(paired),
         busy_baseline(paired),
+        plainer_requests(paired),
         shorter_replies(paired),
         shorter_prompts(paired),
         warm_cache(paired),
@@ -52,6 +53,15 @@ fn dead_baseline(paired: &Paired<'_>) -> Option<Finding> {
 fn busy_baseline(paired: &Paired<'_>) -> Option<Finding> {
     let our_share = paired.partners().find(|run| run.shared_the_server())?.figures.get(Figure::OurShare)?;
     Some(Finding::new(Effect::BarsPass, Problem::BusyBaseline { our_share }))
+}
+
+/// The client has worked around something that only the candidate refuses or fails, and its users may not.
+fn plainer_requests(paired: &Paired<'_>) -> Option<Finding> {
+    let is_plainer = |pair: &Pair<'_>| {
+        let [before, after] = [pair.baseline, pair.candidate].map(|run| run.figures.get(Figure::Plainness));
+        before.is_some() && after > before
+    };
+    paired.pairs.iter().any(is_plainer).then(|| Finding::new(Effect::BarsPass, Problem::PlainerRequests))
 }
 
 /// A count of one shape, summed over each side's runs in the pairs.

@@ -96,6 +96,7 @@ pub enum Problem {
     ShorterPrompts { shape: String, tokens: (f64, f64) },
     CostlierPrompts { baseline: Calibration, tokens: (f64, f64) },
     WarmCache { share: f64 },
+    PlainerRequests,
     NoRuns { role: Role, revision: String },
     TooFewPairs { by_pattern: Vec<(String, usize)> },
 }
@@ -144,6 +145,7 @@ impl Finding {
             MissingFigure(..) | TooFewRequests => Kind::MissingFigures,
             ShorterReplies { .. } | ShorterPrompts { .. } | CostlierPrompts { .. } => Kind::LessWork,
             WarmCache { .. } => Kind::WarmCache,
+            PlainerRequests => Kind::OtherWorkload,
             NoRuns { .. } | TooFewPairs { .. } => Kind::TooFewPairs,
         }
     }

@@ -79,7 +79,8 @@ pub(crate) fn estimate(measure: &Declared<'_>, lasting: f64, look: Look) -> Opti
         prior,
     };
     // One freeze of the machine can fill a short run. So one run decides only where it is all that a round has.
-    let is_confirmed = without_worst_run(statistic, &measure.cells).map_or(measure.scope != Scope::Shape, |rest| rest > test.tolerance / 2.0);
+    let is_confirmed = without_worst_run(statistic, &measure.cells)
+        .map_or(measure.scope != Scope::Shape, |rest| rest > test.tolerance / 2.0);
     let interval = test.interval(rounds.len(), look);
     let interval = Interval { significant: interval.significant && is_confirmed, ..interval };
     let status = interval.status(look);

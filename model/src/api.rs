@@ -40,6 +40,16 @@ impl Api {
         }
     }
 
+    /// Those of the [`LIMIT_KEYS`] that it knows.
+    pub fn limit_keys(self) -> &'static [&'static str] {
+        match self {
+            Self::Chat | Self::Completions => &LIMIT_KEYS[..2],
+            Self::Messages => &LIMIT_KEYS[..1],
+            Self::Responses => &LIMIT_KEYS[2..],
+            Self::Embeddings | Self::Rerank => &[],
+        }
+    }
+
     /// Whether it replies with tokens.
     pub fn generates(self) -> bool {
         !matches!(self, Self::Embeddings | Self::Rerank)

@@ -108,7 +108,10 @@ pub fn named(name: &str, size: Size) -> Option<Pattern> {
     Some(Pattern {
         name: name.into(),
         // At random, some seeds would give only one or two conversations.
-        load: Load::Open { arrivals: if name == AGENT { Arrivals::Uniform } else { Arrivals::Poisson }, stages },
+        load: Load::Open {
+            arrivals: if name == AGENT { Arrivals::Uniform } else { Arrivals::Poisson },
+            stages,
+        },
         shapes,
         // A gentle cap leaves room for a healthy server that takes several seconds a reply.
         max_in_flight: if gentle { cap / 4.0 } else { cap } as u32,

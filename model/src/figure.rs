@@ -19,6 +19,8 @@ named_enum! {
         TokensPerWord = "tokens_per_word",
         /// The context that the pattern `agent` is fitted to.
         FittedContext = "fitted_context_tokens",
+        /// How many steps the client's requests were made plainer to suit the server.
+        Plainness = "plainer_request_steps",
         /// How long the server took to start, in the first run after `compare --serve` has started it.
         Start = "start_seconds",
         /// How long its first reply then took.

@@ -44,3 +44,5 @@ pub const OWN_PROMPTS: usize = 100;
 pub const ANSWER_TOKENS: u32 = 8_192;
 /// The listed models that a check of answers keeps.
 pub const LISTED_MODELS: usize = 64;
+/// The models and adapters, beside the target's own, whose answers are checked.
+pub const ASKED_MODELS: usize = 16;

@@ -132,6 +132,33 @@ impl Pattern {
         }
     }
 
+    /// The requests or conversations of one shape that arrive on average.
+    pub fn arrivals_of(&self, shape: &Shape) -> f64 {
+        let weights: f64 = self.shapes.iter().map(|shape| shape.weight).sum();
+        self.requests() / self.mean(|shape| shape.turns().into()) * shape.weight / weights
+    }
+
+    /// The models that its shapes or its requests ask for by name.
+    pub fn models(&self) -> impl Iterator<Item = &str> {
+        self.shapes.iter().flat_map(|shape| {
+            let own =
+                shape.prompts.iter().filter(|_| shape.model.is_none()).flat_map(|prompts| prompts.models());
+            shape.model.as_deref().into_iter().chain(own)
+        })
+    }
+
+    /// What it takes from a user's files, in a sentence for each.
+    pub fn sources(&self) -> Vec<String> {
+        let own = |shape: &Shape| {
+            let (prompts, sent) = (shape.prompts.as_ref()?, self.arrivals_of(shape));
+            Some(format!("shape `{}` has {prompts}; a run sends about {sent:.0}", shape.name))
+        };
+        match &self.load {
+            Load::Trace(trace) => vec![format!("its trace has {trace}")],
+            _ => self.shapes.iter().filter_map(own).collect(),
+        }
+    }
+
     /// The mean of a figure over the mix.
     pub(crate) fn mean(&self, figure: impl Fn(&Shape) -> f64) -> f64 {
         let sum = |of: &dyn Fn(&Shape) -> f64| {
@@ -209,7 +236,8 @@ impl Pattern {
                 )),
             };
         }
-        for shape in &self.shapes {
+        // A conversation is longest in its later turns, whose shape comes last.
+        for shape in self.shapes.iter().filter(|shape| shape.conversation.is_none() || shape.is_later()) {
             let needed = shape.needed_tokens();
             if needed > context.into() {
                 return Err(format!(

@@ -23,7 +23,7 @@ pub struct Reply {
     /// Each interval between token chunks, in microseconds.
     pub gaps: Vec<u32>,
     pub usage: Usage,
-    /// It has text, reasoning or a tool call, and not just white space.
+    /// It has text, reasoning or a tool call, and not just white space or one token over and over.
     pub has_output: bool,
     pub calls_tool: bool,
 }

@@ -99,11 +99,8 @@ impl<'a> Schedule<'a> {
             planned.prefix = Prefix { block_tokens: shape.shared_prefix_tokens, blocks: vec![index as u64] };
         }
         if let Some(prompts) = &shape.prompts {
-            // In the file's order, so that the turns of a logged conversation follow each other.
-            let all = prompts.all();
-            let chosen =
-                (all.len() * (self.seed % SEEDS) as usize / SEEDS as usize + self.drawn[index]) % all.len();
-            let own = &all[chosen];
+            let chosen = prompts.choose(self.drawn[index], self.pattern.arrivals_of(shape), self.seed);
+            let own = &prompts.all()[chosen];
             (planned.prompt, planned.prompt_tokens, planned.prefix) =
                 (Some(chosen), own.tokens, own.prefix());
             planned.output_tokens = own.limit.unwrap_or(planned.output_tokens);

@@ -1,5 +1,6 @@
 //! Figures and outside text as people read them.
 
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 /// A latency with three significant digits: `49.0 ms`, `1.02 s`.
@@ -29,6 +30,30 @@ pub fn percent(ratio: f64) -> String {
 pub fn one_line(text: &str, chars: usize) -> String {
     let printable = |c: char| if c.is_control() { ' ' } else { c };
     text.trim().chars().take(chars).map(printable).collect()
+}
+
+/// A server's words without what they quote of a user's request, which is JSON.
+pub fn without_quotes(said: &str, request: &str) -> String {
+    // A shorter run of letters is in many texts by chance, and a field's name is worth showing.
+    const QUOTE: usize = 10;
+    fn texts(value: &Value, all: &mut String) {
+        match value {
+            Value::String(text) => all.extend([text, "\0"]),
+            Value::Array(items) => items.iter().for_each(|item| texts(item, all)),
+            Value::Object(fields) => fields.values().for_each(|value| texts(value, all)),
+            _ => {}
+        }
+    }
+    let (mut private, letters) = (String::new(), Vec::from_iter(said.chars()));
+    texts(&serde_json::from_str(request).unwrap_or_default(), &mut private);
+    let mut shown = letters.clone();
+    for (at, window) in letters.windows(QUOTE).enumerate() {
+        if private.contains(&String::from_iter(window)) {
+            shown[at..at + QUOTE].fill('…');
+        }
+    }
+    shown.dedup_by(|a, b| (*a, *b) == ('…', '…'));
+    String::from_iter(shown)
 }
 
 /// Text that GitHub Actions will show and not obey. It obeys a line that starts with `::` or holds `##[`.
@@ -70,6 +95,13 @@ mod tests {
     #[test]
     fn a_carriage_return_starts_no_command() {
         assert_eq!(for_a_log("a\r::error::b\r\nc"), "a\n: :error::b\nc\n");
+    }
+
+    #[test]
+    fn what_a_server_quotes_of_a_request_is_left_out() {
+        let request = r#"{"tool_choice": "auto", "messages": [{"content": "The card ends in 4812"}]}"#;
+        let said = "400: tool_choice is unknown: {'content': 'The card ends in 4812'}";
+        assert_eq!(without_quotes(said, request), "400: tool_choice is unknown: {'content': '…'}");
     }
 
     #[test]

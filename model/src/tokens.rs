@@ -1,6 +1,6 @@
 //! A run's tokens, over all of its shapes.
 
-use crate::{Figure, ShapeSummary, Summary};
+use crate::{Figure, Metric, ShapeSummary, Summary};
 
 /// So many tokens of a request may be cached unasked: those of a chat template, in whole blocks.
 pub const TEMPLATE_TOKENS: f64 = 64.0;
@@ -14,6 +14,13 @@ pub fn sum(run: &Summary, count: fn(&ShapeSummary) -> u64) -> f64 {
 pub fn hit_ratio(run: &Summary) -> Option<f64> {
     let told = run.shapes.values().filter_map(|shape| shape.cached_tokens).reduce(u64::saturating_add);
     told.map(|cached| cached as f64 / sum(run, |shape| shape.prompt_tokens)).or(counted_hit_ratio(run))
+}
+
+/// Whether more of a run's prompts came from the cache than its shapes and a chat template explain.
+pub fn has_unmeant_hits(run: &Summary) -> bool {
+    let explained = sum(run, |shape| shape.repeated_tokens)
+        + TEMPLATE_TOKENS * sum(run, |shape| shape[Metric::ServedE2e].count);
+    hit_ratio(run).is_some_and(|ratio| ratio * sum(run, |shape| shape.prompt_tokens) > explained)
 }
 
 /// The server's own counters cover other people's requests too, so they tell only where we were alone.

@@ -57,12 +57,38 @@ fn what_cannot_be_sent_as_it_is_is_refused_with_its_cause() {
             "",
             "request 2 of `prompts` has no limit",
         ),
-        (br#"{"prompt": "a", "max_tokens": -1}"#, "chat", "", "`max_tokens` must be from 1"),
+        (br#"{"prompt": "a", "max_tokens": -1}"#, "chat", "", "`max_tokens` must be a number from 1"),
         (
             br#"{"conversations": [{"from": "observation", "value": "a"}]}"#,
             "chat",
             "output_tokens: 2",
             "from `observation`",
+        ),
+        (br#"{"prompt": "a", "n": 4}"#, "chat", "output_tokens: 2", "remove its `n`"),
+        (
+            br#"{"instruction": "Translate", "input": "a"}"#,
+            "chat",
+            "output_tokens: 2",
+            "join its `instruction`",
+        ),
+        (br#"{"prompt": "Translate", "input": "a"}"#, "chat", "output_tokens: 2", "is not for `api: chat`"),
+        (
+            br#"{"input": "a", "tools": [{"type": "function", "name": "f"}]}"#,
+            "chat",
+            "output_tokens: 2",
+            "is not for",
+        ),
+        (
+            br#"{"prompt": "a", "system": "b", "tools": [{"function": {}}]}"#,
+            "completions",
+            "output_tokens: 2",
+            "is not for",
+        ),
+        (
+            br#"{"messages": [{"role": "system", "content": [{"text": "a"}]}]}"#,
+            "messages",
+            "output_tokens: 2",
+            "is not for",
         ),
         (
             parts.as_bytes(),
@@ -111,8 +137,23 @@ fn lines_go_out_in_order_and_say_what_they_share() {
     let file = json!(Vec::from_iter((0..20).map(|number| chat(&[&rules, &number.to_string()])))).to_string();
     let pattern = pattern(file, "chat", "output_tokens: 2").unwrap();
     let order = |seed| Vec::from_iter(Schedule::new(&pattern, seed).map(|planned| planned.prompt.unwrap()));
-    assert_eq!((order(0), order(9)[..3].to_vec()), (Vec::from_iter(0..20), vec![18, 19, 0]));
+    assert_eq!((order(0), order(9)[..3].to_vec()), (Vec::from_iter(0..20), vec![0, 1, 2]));
     let prefixes = Vec::from_iter(Schedule::new(&pattern, 0).map(|planned| planned.prefix));
     assert!(prefixes.iter().all(|prefix| *prefix == prefixes[0]));
     assert_eq!(prefixes[0].blocks.len() as u32 * prefixes[0].block_tokens, 256);
+}
+
+#[test]
+fn a_short_run_samples_all_of_a_long_file_and_each_kind_of_request() {
+    let mut lines = Vec::from_iter((0..1000).map(|number| chat(&[&number.to_string()])));
+    (lines[333]["model"], lines[777]["response_format"]) = ("lora".into(), json!({"type": "json_object"}));
+    let pattern = pattern(json!(lines).to_string(), "chat", "output_tokens: 2").unwrap();
+    let order = |seed| Vec::from_iter(Schedule::new(&pattern, seed).map(|planned| planned.prompt.unwrap()));
+    for sent in [order(0), order(1)] {
+        assert!(
+            sent.contains(&333) && sent.contains(&777) && sent[2..].is_sorted() && sent[19] > 900,
+            "{sent:?}"
+        );
+    }
+    assert!(order(0)[2..].iter().zip(&order(1)[2..]).all(|(one, other)| one != other));
 }

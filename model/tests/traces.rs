@@ -100,6 +100,8 @@ fn what_is_wrong_or_ambiguous_is_named_with_its_line() {
         (mooncake(&[0.0, 0.5, 2.0], 2), "its times have fractions"),
         (mooncake(&[0.0, 1.0, 4.0], 2), "it has 500 requests a second"),
         (mooncake(&[0.0, 100.0, 400.0], 40), "its blocks have 16 tokens"),
+        (mooncake(&[0.0, 15.0, 30.0], 0), "it has no `hash_ids`"),
+        (with_times(["0.76185", "0.76186", "0.7619"]), "name the column `time_s` or `time_days`"),
         (mooncake(&[0.0], 7), "set `block_tokens`"),
         ("{\"timestamp\": 0}".into(), "line 1: missing field `input_length`"),
     ] {

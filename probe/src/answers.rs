@@ -189,6 +189,8 @@ impl Examiner<'_> {
             fields.extend(protocol::of(self.target.api).logprobs().as_object().cloned().unwrap_or_default());
         }
         fields.extend(question.fields.clone());
+        // What the target removes, its server does not take.
+        fields.retain(|key, _| self.target.extra_body.get(key) != Some(&Value::Null));
         Template::new(self.target, self.model, self.dialect, fields)
     }
 }

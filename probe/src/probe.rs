@@ -1,13 +1,17 @@
 //! Measures one target, one run at a time.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use infercanary_io::{Error, unix_seconds};
 use infercanary_model::{
-    Driver, Ending, Event, Observer, Pattern, Reason, ServerInfo, Summary,
+    Driver, Ending, Event, Figure, Observer, Pattern, Reason, ServerInfo, Summary,
     answers::Question,
     config::{Objective, Target},
     run::Run,
+    text, tokens,
 };
 
 use crate::{
@@ -26,6 +30,8 @@ const WAKE_RETRY: Duration = Duration::from_millis(250);
 pub struct Probe {
     /// Its target, and what the last [`Self::prepare`] learnt of the server.
     pub driver: Driver,
+    /// A run that the client's own ways have spoilt is sent once more. A token budget leaves no room for that.
+    pub repeats_runs: bool,
     monitor: Monitor,
     dialect: Dialect,
     /// The server that the dialect and the calibration were learnt from.
@@ -44,6 +50,7 @@ impl Probe {
             Driver::new(target, objectives, max_lag, format!("{:012x}", rand::random::<u64>() >> 16));
         Ok(Self {
             driver,
+            repeats_runs: true,
             monitor: Monitor::default(),
             dialect: Dialect::default(),
             set_up_for: None,
@@ -65,12 +72,8 @@ impl Probe {
 
     /// Says what of a pattern cannot fit the model, as of the last [`Self::prepare`].
     pub fn check_fit(&self, pattern: &Pattern) -> Result<(), Error> {
-        self.driver
-            .server
-            .model
-            .context
-            .map_or(Ok(()), |context| self.driver.fitted(pattern).fits(context))
-            .map_err(Error::Refused)
+        let fits = |context| self.driver.fitted(pattern).fits(context);
+        self.driver.server.model.context.map_or(Ok(()), fits).map_err(Error::Refused)
     }
 
     /// Fails if the server is dead or refuses us, or if it `must_fit` the shapes and cannot, so that no time is spent first.
@@ -78,7 +81,24 @@ impl Probe {
         self.identify().await?;
         patterns.iter().filter(|_| must_fit).try_for_each(|pattern| self.check_fit(pattern))?;
         let timeout = patterns.iter().map(|pattern| pattern.timeout).max().unwrap_or_default();
-        self.prepare(timeout, &mut |_| {}).await
+        self.prepare(timeout, &mut |_| {}).await?;
+        let Driver { target, server, .. } = &self.driver;
+        let named = patterns.iter().filter(|_| must_fit).flat_map(Pattern::models);
+        // Gateways serve models that they do not list, so the server is asked.
+        for name in
+            BTreeSet::from_iter(named.filter(|name| !server.model.listed.iter().any(|listed| listed == name)))
+        {
+            let negotiator = Negotiator { target, sender: &Sender::new(target)?, model: Some(name), timeout };
+            let attempt = negotiator.ask(self.dialect, "text", Instant::now()).await;
+            if attempt.status == Some(404) {
+                return Err(Error::Refused(format!(
+                    "a shape or its `prompts` ask for the model `{}`, and the server answered {}; set the shape's `model`",
+                    text::one_line(name, 256),
+                    attempt.detail
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Reads who the server is, and sends it no work.
@@ -158,21 +178,45 @@ impl Probe {
         let pattern = &*self.driver.fitted(pattern);
         self.warn_of_inexact_prompts(pattern);
         let (run, failed_shape) = self.run_once(pattern, seed, observer).await?;
-        let Some(shape) = failed_shape.filter(|_| self.set_up_for.is_some()) else { return Ok(run) };
-        let Driver { target, server, .. } = &self.driver;
-        let (sender, model, timeout) =
-            (&Sender::new(target)?, server.model.asked_of(target), pattern.timeout);
-        let negotiator = Negotiator { target, sender, model, timeout };
-        let Some(dialect) = negotiator.cure(self.dialect, &pattern.shapes[shape], observer).await else {
-            return Ok(run);
+        let was_cached = self.finds_own_prompts_cached(pattern, &run.summary);
+        let is_cured = match failed_shape {
+            Some(shape) => self.cure(pattern, shape, observer).await?,
+            None => false,
         };
-        tracing::warn!(
-            "{}: requests failed over a field that infercanary adds, so the run is sent again without it",
-            target.name
-        );
-        self.adopt(dialect);
+        if !(self.repeats_runs && (was_cached || is_cured)) {
+            return Ok(run);
+        }
+        tracing::warn!("{}, {}: the run is sent again", self.driver.target.name, pattern.name);
         self.driver.discard_run(pattern);
         Ok(self.run_once(pattern, seed, observer).await?.0)
+    }
+
+    /// Whether an earlier command has sent the server the user's requests. If so, each is a repeat from now on.
+    fn finds_own_prompts_cached(&mut self, pattern: &Pattern, run: &Summary) -> bool {
+        let is_warm = self.sent.is_some()
+            && pattern.shapes.iter().any(|shape| shape.prompts.is_some())
+            && tokens::has_unmeant_hits(run);
+        if is_warm {
+            tracing::warn!(
+                "{}: the server already has the requests of `prompts` cached, so each is marked as a repeat",
+                run.target
+            );
+            self.assume_warm();
+        }
+        is_warm
+    }
+
+    /// Whether a shape's failures came from a field that the client adds. If so, it is no longer sent.
+    async fn cure(&mut self, pattern: &Pattern, shape: usize, observer: Observer<'_>) -> Result<bool, Error> {
+        let Driver { target, server, .. } = &self.driver;
+        let (sender, model) = (&Sender::new(target)?, server.model.asked_of(target));
+        let negotiator = Negotiator { target, sender, model, timeout: pattern.timeout };
+        let Some(dialect) = negotiator.cure(self.dialect, &pattern.shapes[shape], observer).await else {
+            return Ok(false);
+        };
+        tracing::warn!("{}: requests failed over a field that infercanary adds", target.name);
+        self.adopt(dialect);
+        Ok(true)
     }
 
     /// Also gives the shape of a request whose failure may be the client's doing.
@@ -193,8 +237,10 @@ impl Probe {
             }
             observer(event);
         };
-        let run = self.driver.run(pattern, seed, wire, &mut watch).await;
-        Ok((run, failed_shape))
+        let mut run = self.driver.run(pattern, seed, wire, &mut watch).await;
+        let is_set_up = self.set_up_for.is_some();
+        run.summary.figures.set(Figure::Plainness, is_set_up.then(|| self.dialect.plainness()));
+        Ok((run, failed_shape.filter(|_| is_set_up)))
     }
 
     /// Checks its answers. Call [`Self::prepare`] first.

@@ -34,7 +34,10 @@ const DECKS: [&[&str]; 10] = [
     ],
     &["near", "from", "over", "past", "with", "into", "upon", "like"],
     // Only the last sentence has one of these.
-    &["water", "sound", "light", "steel", "paper", "money", "sleep", "music", "sugar", "blood", "space", "power", "color", "speed", "bread", "waves"],
+    &[
+        "water", "sound", "light", "steel", "paper", "money", "sleep", "music", "sugar", "blood", "space",
+        "power", "color", "speed", "bread", "waves",
+    ],
 ];
 /// The deck of a heading, which fills up what is less than a sentence.
 const HEADING: &str = "7";
@@ -73,7 +76,12 @@ impl Prose {
         let body = if shared > end - end % SENTENCE { end } else { end - end % SENTENCE };
         self.own.fill(slots.take(body - shared), &mut text);
         self.own.fill((body..end).map(|_| HEADING), &mut text);
-        self.own.fill(ask.split(' ').filter(|_| has_ask), &mut text);
+        if has_ask {
+            // In a paragraph of its own, it is not taken for more of the text.
+            text.pop();
+            text += "\n\n";
+            self.own.fill(ask.split(' '), &mut text);
+        }
         text.pop();
         text
     }
@@ -158,11 +166,11 @@ mod tests {
     #[test]
     fn prompts_reach_their_count_under_any_tokenizer() {
         let tokenizers: [fn(&str) -> usize; 5] = [
-            |text| text.split(' ').count() + 30,
-            |text| text.split(' ').count() + text.matches('.').count() + 30,
+            |text| text.split_whitespace().count() + 30,
+            |text| text.split_whitespace().count() + text.matches('.').count() + 30,
             |text| text.len() + 3,
             |text| text.len().div_ceil(4),
-            |text| text.split(' ').map(|word| 1 + usize::from(word.starts_with('t'))).sum(),
+            |text| text.split_whitespace().map(|word| 1 + usize::from(word.starts_with('t'))).sum(),
         ];
         for (count, seed) in tokenizers.into_iter().flat_map(|count| (0..5).map(move |seed| (count, seed))) {
             let mut prose = seeded(seed);
@@ -189,7 +197,7 @@ mod tests {
         let mut text = |blocks| prompt(&mut run, sizing, 300, blocks, None);
         assert_eq!(shared(&text(&[]), &text(&[])), 0);
         let first = text(&[1, 2]);
-        assert!(first.contains(" Now explain to me in depth the science of "), "{first}");
+        assert!(first.contains("\n\nNow explain to me in depth the science of "), "{first}");
         assert_eq!(shared(&first, &text(&[1, 2])), 200);
         assert!((100..106).contains(&shared(&first, &text(&[1, 3]))));
         assert!(shared(&first, &prompt(&mut other_run, sizing, 300, &[1, 2], None)) < 6);

@@ -11,7 +11,7 @@ use infercanary_io::{
     http::{self, Transport},
 };
 use infercanary_model::{
-    Api, Attempt, Ending, Reason,
+    Api, Attempt, Ending, Reason, ToolCall,
     answers::Transcript,
     config::{Http, Target},
 };
@@ -19,6 +19,7 @@ use reqwest::{
     Client, Method, Response, StatusCode,
     header::{ACCEPT, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
 };
+use serde::de::IgnoredAny;
 use tokio::time::{timeout, timeout_at};
 use url::Url;
 
@@ -114,12 +115,13 @@ impl Sender {
     ) -> (Attempt, Option<Box<Transcript>>) {
         let stream = Stream::new(self.api, request.output_tokens);
         let stream = if self.streams { stream } else { stream.whole() };
-        let stream = if request.transcribe { stream.transcribed() } else { stream };
+        let has_tools = memchr::memmem::find(&request.body, br#""tools":"#).is_some();
+        let stream = if request.transcribe || has_tools { stream.transcribed() } else { stream };
         let lag = due.elapsed();
         let mut progress = Progress { stream, status: None, resent: false };
         let exchanged = timeout_at(
             (due + limit).into(),
-            self.exchange(request.body, request.session, due, &mut progress),
+            self.exchange(request.body.clone(), request.session, due, &mut progress),
         )
         .await;
         let Progress { mut stream, status, resent } = progress;
@@ -132,7 +134,11 @@ impl Sender {
             Err(_) => None,
         };
         let (ending, detail) = match result {
-            Some(Ok(reply)) if reply.e2e < limit => (Ending::Ok(reply), String::new()),
+            Some(Ok(mut reply)) if reply.e2e < limit => {
+                reply.calls_tool &=
+                    transcript.as_ref().is_none_or(|said| has_sound_calls(said, &request.body));
+                (Ending::Ok(reply), String::new())
+            }
             Some(Err(failure)) => {
                 (Ending::Error(failure.reason), http::quote(&failure.detail, &self.headers()))
             }
@@ -207,6 +213,16 @@ impl Sender {
         let response = client.execute(request()).await?;
         Ok((client, response))
     }
+}
+
+/// Whether each call is of a tool that the request names, with JSON for arguments unless the limit has cut them.
+fn has_sound_calls(reply: &Transcript, request: &[u8]) -> bool {
+    reply.calls.iter().filter(|call| **call != ToolCall::default()).all(|ToolCall { function, .. }| {
+        let is_whole =
+            function.arguments.is_empty() || serde_json::from_str::<IgnoredAny>(&function.arguments).is_ok();
+        memchr::memmem::find(request, format!("\"{}\"", function.name).as_bytes()).is_some()
+            && (is_whole || reply.finish_reason.as_deref() == Some("length"))
+    })
 }
 
 fn failure(error: &reqwest::Error) -> Failure {

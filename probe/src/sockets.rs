@@ -8,7 +8,7 @@ use std::{
 
 use infercanary_io::{Error, unix_seconds};
 use infercanary_model::{
-    Attempt, Driver, Ending, Input, Pattern, Planned, Reading, Reason, ServerInfo, Wire, config::Target,
+    Attempt, Driver, Ending, Input, Pattern, Planned, Reading, Reason, ServerInfo, Wire, config::Target, text,
 };
 use tokio::{
     task::JoinSet,
@@ -80,7 +80,18 @@ impl<'a> Sockets<'a> {
             && self.logged.insert(reason)
         {
             let (target, pattern) = (&self.target.name, &self.pattern.name);
-            tracing::warn!("{target}, {pattern}: a request failed ({reason}): {}", attempt.detail);
+            match self.pattern.shapes[planned.shape].prompts.as_ref().zip(planned.prompt) {
+                Some((prompts, index)) => {
+                    let said = text::without_quotes(&attempt.detail, &prompts.all()[index].body(None));
+                    tracing::warn!(
+                        "{target}, {pattern}: request {} of `prompts` failed ({reason}): {said}",
+                        index + 1
+                    );
+                }
+                None => {
+                    tracing::warn!("{target}, {pattern}: a request failed ({reason}): {}", attempt.detail)
+                }
+            }
         }
         if matches!(attempt.status, Some(401 | 403)) {
             // A key that cannot be read just now leaves the old one in place, and its failures are counted.

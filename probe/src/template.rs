@@ -30,11 +30,11 @@ pub(crate) struct Template {
 }
 
 impl Template {
-    /// `more` wins over the target's `extra_body`, unless that removes a field.
+    /// `more` wins over the target's `extra_body`.
     pub(crate) fn new(target: &Target, model: Option<&str>, dialect: Dialect, more: Object) -> Self {
         let is_structured = STRUCTURE.iter().any(|key| more.get(*key).is_some_and(|value| !value.is_null()));
         let mut given = target.extra_body.clone();
-        given.extend(more.into_iter().filter(|(key, _)| target.extra_body.get(key) != Some(&Value::Null)));
+        given.extend(more);
         protocol::of(target.api).respell(&mut given);
         Self {
             api: target.api,
@@ -49,7 +49,7 @@ impl Template {
     pub(crate) fn for_shape(target: &Target, model: Option<&str>, dialect: Dialect, shape: &Shape) -> Self {
         let mut more = shape.extra_body.clone();
         more.extend(shape.model.iter().map(|model| ("model".into(), model.as_str().into())));
-        if shape.conversation.is_some_and(|conversation| conversation.tools) && target.api.has_tools() {
+        if shape.conversation.is_some_and(|conversation| conversation.tools) {
             let parameters =
                 json!({"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]});
             let function = json!({"name": "look_up", "description": "Gives the notes on a word", "parameters": parameters});
@@ -78,7 +78,6 @@ impl Template {
         let (mut body, protocol) = (Body::default(), protocol::of(self.api));
         if let Some(messages) = take_conversation(&mut fields, self.api) {
             body.set(protocol.prompt(&messages));
-            fields.retain(|key, _| !LIMIT_KEYS.contains(&&**key));
             let read =
                 |key: &str| Some((key.to_owned(), serde_json::from_str(fields.remove(key)?.get()).ok()?));
             let mut moved =
@@ -86,6 +85,8 @@ impl Template {
             protocol.respell(&mut moved);
             body.set(moved.into());
         }
+        // Another API's name for the limit would leave the reply without one.
+        fields.retain(|key, _| !LIMIT_KEYS.contains(&&**key) || self.api.limit_keys().contains(&&**key));
         body.0.extend(fields.into_iter().map(|(key, value)| (key, Cow::Borrowed(value))));
         self.complete(body, output_tokens)
     }
@@ -96,14 +97,19 @@ impl Template {
 
     /// Adds a model and a limit where it has none, then streaming, then the config's fields.
     fn complete(&self, mut body: Body<'_>, output_tokens: u32) -> Bytes {
-        let Added { streaming, limit, .. } = self.added(output_tokens);
+        let Added { mut streaming, limit, .. } = self.added(output_tokens);
         if let Some(model) = self.model.as_ref().filter(|_| !body.has("model")) {
             body.set(json!({"model": model}));
         }
         if let Some(key) = limit.filter(|_| !LIMIT_KEYS.iter().any(|key| body.has(key))) {
             body.set(json!({key: self.limit(output_tokens)}));
         }
-        body.set(if self.streams { streaming } else { json!({"stream": null, "stream_options": null}) });
+        let own_options =
+            body.0.remove("stream_options").and_then(|json| serde_json::from_str::<Object>(json.get()).ok());
+        if let (Some(own), Some(Value::Object(ours))) = (own_options, streaming.get_mut("stream_options")) {
+            *ours = own.into_iter().chain(std::mem::take(ours)).collect();
+        }
+        body.set(if self.streams { streaming } else { json!({"stream": null}) });
         body.set(self.given.clone().into());
         serde_json::to_vec(&body.0).expect("JSON can always be written to memory").into()
     }

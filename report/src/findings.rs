@@ -130,6 +130,10 @@ pub(crate) fn parts(finding: &Finding) -> (String, String) {
                 baseline.template_tokens, baseline.tokens_per_word
             ),
         ),
+        PlainerRequests => (
+            "the candidate refuses or fails requests that the baseline serves, over `ignore_eos`, `temperature: 0`, `stream_options` or a small limit".into(),
+            "It was sent plainer ones, so the sides did other work. If that is meant, remove the field on both with a null in `extra_body`.",
+        ),
         WarmCache { share } => (
             format!("the candidate found {} of its prompt tokens in a cache that the shapes meant to miss, which flatters its TTFT", percent(*share)),
             "Restart it, and check for a cache in front of it.",

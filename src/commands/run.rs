@@ -82,8 +82,11 @@ pub async fn run(args: Args) -> Result<()> {
         anyhow::Ok(saved?)
     };
     if let Some(settings) = config.answers() {
-        for (probe, ..) in &mut plans {
-            keep(Progress::answers(&probe.driver.target.name.clone(), probe, &settings.questions()).await?)?;
+        for (probe, patterns, _) in &mut plans {
+            keep(
+                Progress::answers(&probe.driver.target.name.clone(), probe, &settings.questions(patterns))
+                    .await?,
+            )?;
         }
     }
     for round in (0..args.rounds).filter(|_| config.only != Some(Only::Answers)) {

@@ -215,7 +215,7 @@ fn one_flawed_reply_in_twenty_under_load_blocks_unless_the_baseline_has_them_too
     type Flaw = fn(&mut ShapeSummary);
     let flaws: [(Flaw, _); 3] = [
         (|shape| shape.short_replies = 15, "replies cut short"),
-        (|shape| shape.empty_replies = Some(15), "empty replies"),
+        (|shape| shape.empty_replies = Some(15), "empty or stuck replies"),
         (
             |shape| shape.tool_replies = shape.tool_replies.map(|calls| calls - 15),
             "replies without a tool call",

@@ -32,8 +32,9 @@ fn a_failure_that_ends_a_conversation_counts_once() {
 
 #[test]
 fn an_objective_for_another_target_is_named_and_not_judged() {
-    let mut lab =
-        Lab::of(&[STEADY], ["", ""], 6).with_restarts().with("objectives: [{target: eu, measure: ttft_p95, under: 1ms}]");
+    let mut lab = Lab::of(&[STEADY], ["", ""], 6)
+        .with_restarts()
+        .with("objectives: [{target: eu, measure: ttft_p95, under: 1ms}]");
     assert!(render::markdown(&lab.expect(Decision::Pass)).contains("which is for the target eu"));
     lab.candidate.iter_mut().for_each(|run| run.target = "eu".into());
     lab.expect(Decision::Regression);

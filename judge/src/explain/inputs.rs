@@ -20,7 +20,8 @@ pub(super) fn errors(change: &Change<'_>) -> Option<Explanation> {
         };
         Shift { before: share(change.baseline.0), after: share(change.candidate.0) }
     };
-    let (failed, delivery) = (pooled(|run| run.outcomes.error), pooled(|run| run.outcomes.ok));
+    let (failed, delivery) =
+        (pooled(|run| run.outcomes.error), pooled(|run| run.outcomes.ok.saturating_add(run.prevented)));
     let told = [failed.of(Quantity::FailedShare), Some(Fact::Errors(error_reasons(change.candidate.0)))];
     (change.about_unserved() && failed.rise() > 0.0 && failed.rise() >= -delivery.rise() / 2.0)
         .then(|| Explanation::of(Cause::Errors, told))

@@ -43,7 +43,8 @@ pub fn run(run: &Summary) -> Option<Explanation> {
 fn errors(run: &Summary) -> Option<Explanation> {
     let Outcomes { error, dropped, timeout, .. } = run.outcomes;
     let told = Fact::Failed { reasons: error_reasons(&[run]), failed: error, offered: run.offered };
-    (error >= dropped + timeout).then(|| Explanation::of(Cause::Errors, [Some(told)]))
+    (error >= dropped.saturating_sub(run.prevented) + timeout)
+        .then(|| Explanation::of(Cause::Errors, [Some(told)]))
 }
 
 fn closed_loop(run: &Summary) -> Option<Explanation> {
@@ -58,7 +59,8 @@ fn bottleneck(run: &Summary) -> Explanation {
     let evidence = Evidence(&runs);
     let was = |figure| run.figures.get(figure).map(|value| Fact::Was(figure, value));
     let (waiting, queue_time) = (was(Figure::PeakWaiting), was(Figure::QueueTime));
-    let (dropped, offered, in_flight) = (run.outcomes.dropped, run.offered, run.peak_in_flight);
+    let (dropped, offered, in_flight) =
+        (run.outcomes.dropped.saturating_sub(run.prevented), run.offered, run.peak_in_flight);
     let dropped = (dropped > 0).then_some(Fact::Dropped { dropped, offered, in_flight });
     let others = was(Figure::OurShare).filter(|_| run.shared_the_server());
     // A power cap is normal for many cards, so without a baseline it is a fact and no cause.

@@ -25,6 +25,15 @@ pub(super) fn cause(change: &Change<'_>) -> Option<Explanation> {
             [change.prefill_time(), change.moved(Figure::QueueTime), change.gap()],
         ));
     }
+    // Prompts that come in more slowly than replies end leave a queue beside a smaller batch, which has no flat top.
+    let is_starved = change.figure(Figure::MeanRunning).is_some_and(|running| running.factor() <= 0.5)
+        && change.figure(Figure::PeakWaiting).is_some_and(|waiting| waiting.factor() >= 2.0)
+        && change.figure(Figure::Pinned).is_some_and(|pinned| pinned.after < 0.2);
+    if is_starved {
+        let told =
+            [change.moved(Figure::PeakWaiting), change.moved(Figure::MeanRunning), change.prefill_time()];
+        return Some(Explanation::of(Cause::Prefill, told));
+    }
     // With a larger token budget, prompts finish in fewer steps, and each of those is longer.
     let longest = change.quantile(Metric::LongestGap, Percentile::P95)?;
     if change.within_replies() && longest.factor() >= 1.2 * gap.max(1.0) && ttft <= 1.05 {

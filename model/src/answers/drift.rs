@@ -71,7 +71,9 @@ pub fn divergence(before: &Answer, after: &Answer) -> Option<f64> {
     if let (Some(before), Some(after)) = (&before.vector, &after.vector) {
         return Some(before.distance(after));
     }
-    let both = || before.tokens.iter().zip(&after.tokens);
+    // llama.cpp joins the tokens of one character, and gives only the last one's list. What came before it is unknown.
+    let is_listed = |token: &Token| token.log_probability(token.chosen).is_some();
+    let both = || before.tokens.iter().zip(&after.tokens).take_while(|(a, b)| is_listed(a) && is_listed(b));
     let shared = both().take_while(|(a, b)| a.chosen == b.chosen).count();
     let all: Vec<_> = both().take(shared + 1).filter_map(|(a, b)| a.divergence(b)).collect();
     (!all.is_empty()).then(|| all.iter().sum::<f64>() / all.len() as f64)
@@ -133,6 +135,8 @@ mod tests {
         assert!((found - 0.3 * 2_f64.ln() / 2.0).abs() < 1e-3, "{found}");
         assert!(divergence(&reply(&[&a]), &reply(&[&far])) > Some(2.0), "nothing in common is not equal");
         assert_eq!(divergence(&reply(&[&a]), &reply(&[])), None);
+        let joined = token("xy", &[("y", 0.9)]);
+        assert!(divergence(&reply(&[&a, &joined]), &reply(&[&a, &far])) < Some(1e-6));
     }
 
     #[test]

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     drift::{Choices, TOP_TOKENS, Token, divergence, drift},
     fault::Fault,
-    questions::{Question, RECALL, builtin, builtin_text, sampled, tokens_at_most},
+    questions::{Question, RECALL, builtin, builtin_text, for_model, sampled, tokens_at_most},
     vector::Vector,
 };
 

@@ -155,6 +155,14 @@ pub fn builtin() -> Vec<Question> {
     PROMPTS.map(question).into()
 }
 
+/// A few of the built-in prompts for another model or adapter. It may be made for other work, so nothing is expected.
+pub fn for_model(model: &str) -> impl Iterator<Item = Question> {
+    PROMPTS[..4].iter().map(move |(name, text, _)| Question {
+        fields: Map::from_iter([("model".into(), model.into())]),
+        ..Question::new(&format!("{name} ({})", text::one_line(model, 128)), (*text).into())
+    })
+}
+
 /// Open prompts, for the server's own sampling defaults. Only the choices of their tokens are kept.
 pub fn sampled() -> Vec<Question> {
     let question = |(seed, topic): (u32, &str)| Question {

@@ -1,6 +1,6 @@
 //! The check of answers, and the prompts that a user adds to it.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use regex::Regex;
 use schemars::JsonSchema;
@@ -11,7 +11,7 @@ use smart_default::SmartDefault;
 
 use super::{check_names, check_wait};
 use crate::{
-    Message,
+    Message, Pattern,
     answers::{self, Question},
     limits, named_enum,
 };
@@ -162,8 +162,8 @@ impl Schema {
 }
 
 impl AnswerSettings {
-    /// The built-in prompts, and then the user's.
-    pub fn questions(&self) -> Vec<Question> {
+    /// The built-in prompts, the user's, and a few for each model that these patterns name.
+    pub fn questions(&self, patterns: &[Pattern]) -> Vec<Question> {
         let own = |(number, own): (usize, &OwnPrompt)| {
             let prompt = own.prompt.iter().map(|text| Message::new("user", text));
             let question = Question {
@@ -176,7 +176,9 @@ impl AnswerSettings {
             };
             question.with_format()
         };
-        answers::builtin().into_iter().chain((1..).zip(&self.prompts).map(own)).collect()
+        let models = BTreeSet::from_iter(patterns.iter().flat_map(Pattern::models));
+        let of_models = models.into_iter().take(limits::ASKED_MODELS).flat_map(answers::for_model);
+        answers::builtin().into_iter().chain((1..).zip(&self.prompts).map(own)).chain(of_models).collect()
     }
 
     pub(super) fn check(&self) -> Result<(), String> {
@@ -187,7 +189,7 @@ impl AnswerSettings {
         if self.prompts.len() > limits::OWN_PROMPTS {
             return Err(format!("there are more than {} prompts", limits::OWN_PROMPTS));
         }
-        let questions = self.questions();
+        let questions = self.questions(&[]);
         check_names("prompt", questions.iter().map(|question| &question.name), usize::MAX)?;
         questions
             .iter()

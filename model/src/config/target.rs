@@ -162,6 +162,11 @@ impl Target {
             || shape.prompts.as_ref().map(|own| own.all().iter().position(|one| one.limit.is_none()));
         match (self.api.generates(), (shape.output_tokens == Length::Fixed(0)).then(unlimited)) {
             (false, _) if shape.is_later() => Err(format!("`api: {}` has no conversations", self.api)),
+            _ if !self.api.has_tools()
+                && shape.conversation.is_some_and(|conversation| conversation.tools) =>
+            {
+                Err(format!("`api: {}` has no tools", self.api))
+            }
             (true, Some(None)) => Err("it needs `output_tokens`".into()),
             (true, Some(Some(Some(index)))) => {
                 Err(format!("it needs `output_tokens`, as request {} of `prompts` has no limit", index + 1))

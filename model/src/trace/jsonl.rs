@@ -10,7 +10,8 @@ use crate::limits;
 
 pub(super) const MOONCAKE_BLOCK: u32 = 512;
 const BAILIAN_BLOCK: u32 = 16;
-/// Times that would make more requests a second than this may as well be seconds as milliseconds.
+/// Times that would make more requests a second than this may as well be seconds as milliseconds. Under a tenth
+/// of it, seconds would put minutes between requests, so the file needs no other sign of being Mooncake's.
 const DOUBTFUL_RATE: f64 = 100.0;
 
 #[derive(Deserialize)]
@@ -81,7 +82,7 @@ pub(super) fn read(file: &str, replay: &Replay) -> Result<(Vec<Row>, Blocks), St
     let unit = match replay.time_unit.map(TimeUnit::seconds).or(times::epoch_unit(stated[0])) {
         Some(unit) => unit,
         None if is_bailian => 1.0,
-        None => mooncake_unit(&stated, blocks.tokens)?,
+        None => mooncake_unit(&stated, &blocks, rows.iter().any(|row| row.blocks.len() > 1))?,
     };
     if times::epoch_unit(stated[0]).is_some() {
         times::check_not_rounded(&Vec::from_iter(stated.iter().map(|time| time * unit)))?;
@@ -115,14 +116,17 @@ fn block_tokens(rows: &[Row], usual: u32) -> Result<u32, String> {
 }
 
 /// Mooncake counts whole milliseconds, but other traces have borrowed its keys and count seconds.
-fn mooncake_unit(times: &[f64], block_tokens: u32) -> Result<f64, String> {
+fn mooncake_unit(times: &[f64], blocks: &Blocks, shows_size: bool) -> Result<f64, String> {
     let span =
         times.iter().copied().fold(f64::MIN, f64::max) - times.iter().copied().fold(f64::MAX, f64::min);
     let rate = (times.len() - 1) as f64 / (span / 1e3);
     let doubt = match () {
         () if span == 0.0 => return Ok(1e-3),
         () if times.iter().any(|time| time.fract() != 0.0) => "its times have fractions".into(),
-        () if block_tokens != MOONCAKE_BLOCK => format!("its blocks have {block_tokens} tokens"),
+        () if blocks.tokens != MOONCAKE_BLOCK => format!("its blocks have {} tokens", blocks.tokens),
+        () if !shows_size && rate > DOUBTFUL_RATE / 10.0 => {
+            "it has no `hash_ids` that show the size of a block".into()
+        }
         () if rate > DOUBTFUL_RATE => format!("in milliseconds it has {rate:.0} requests a second"),
         () => return Ok(1e-3),
     };

@@ -106,7 +106,7 @@ impl Row {
 }
 
 /// The requests to replay, in order of time.
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub struct Trace {
     rows: Vec<Row>,
     /// The rows that follow no other.
@@ -122,6 +122,12 @@ pub struct Trace {
     digest: String,
 }
 
+impl PartialEq for Trace {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.digest, self.account) == (&other.digest, other.account)
+    }
+}
+
 impl Trace {
     /// Reads a trace in any known format and cuts it to the window.
     pub fn parse(file: &str, replay: &Replay) -> Result<Self, String> {
@@ -129,6 +135,9 @@ impl Trace {
             || replay.block_tokens == Some(0)
         {
             return Err("`speed` and `block_tokens` must be positive numbers".into());
+        }
+        if file.trim_start().starts_with('[') && serde_json::from_str::<serde::de::IgnoredAny>(file).is_ok() {
+            return Err("it is a JSON array; save it with one object a line".into());
         }
         let (rows, blocks) = if file.trim_start().starts_with('{') {
             jsonl::read(file, replay)?

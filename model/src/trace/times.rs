@@ -105,8 +105,7 @@ pub(super) fn read(column: &[&str], unit: Option<f64>, decimal: Option<char>) ->
         readings = vec![readings.swap_remove(settled)];
     }
     let Some(((spelling, seconds), others)) = readings.split_first() else {
-        let cause =
-            "is not a time like the rows before it; use seconds, or a date like 2024-05-12 09:30:00.250";
+        let cause = "is not a time, or not spelt like the rows before it; use seconds, or a date like 2024-05-12 09:30:00.250";
         return Err(Fault { index: furthest, cause: format!("`{}` {cause}", column[furthest]) });
     };
     // Only the spacing matters, so day-first or month-first is no question within one day.
@@ -126,7 +125,13 @@ pub(super) fn read(column: &[&str], unit: Option<f64>, decimal: Option<char>) ->
     }
     // A spreadsheet may save a date as the days since 1900.
     let could_be_days = |time: &f64| (40_000.0..55_000.0).contains(time) && (time - seconds[0]).abs() < 366.0;
-    if unit.is_none() && matches!(spelling, Spelling::Number(_)) && seconds.iter().all(could_be_days) {
+    // It saves a time of day as a fraction of one, and a trace then seems to last a moment.
+    let span = seconds.iter().map(|time| (time - seconds[0]).abs()).fold(0.0, f64::max);
+    let is_instant = span > 0.0 && seconds.iter().all(|time| *time < 1.0) && seconds[0] > 10.0 * span;
+    if unit.is_none()
+        && matches!(spelling, Spelling::Number(_))
+        && (is_instant || seconds.iter().all(could_be_days))
+    {
         let cause = "could be seconds or a spreadsheet's date; name the column `time_s` or `time_days`";
         return Err(Fault { index: 0, cause: format!("`{}` {cause}", column[0]) });
     }
@@ -144,7 +149,7 @@ pub(super) fn read(column: &[&str], unit: Option<f64>, decimal: Option<char>) ->
 
 /// A Unix time of our age shows its unit by its size.
 pub(super) fn epoch_unit(time: f64) -> Option<f64> {
-    [1e-9, 1e-6, 1e-3, 1.0].into_iter().find(|unit| time * unit > 1e8)
+    [1e-9, 1e-6, 1e-3, 1.0].into_iter().find(|unit| time * unit > 1e9)
 }
 
 /// A spreadsheet cuts a date to the minute, and a Unix time to a few digits. Requests then go out in heaps.

@@ -6,7 +6,7 @@ use infercanary_model::{Api, Function, Message, Reason, ToolCall, answers::Trans
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Added, Decoded, Level, Object, Protocol, joined, text};
+use super::{Added, Decoded, Level, Object, Protocol, joined, take_format, text};
 
 pub(super) struct Messages;
 
@@ -74,7 +74,7 @@ impl Protocol for Messages {
                 (None, name) => json!({"type": "tool", "name": name}),
             };
         }
-        if let Some(format) = fields.remove("response_format") {
+        if let Some(format) = take_format(fields) {
             let schema = format["json_schema"].get("schema").cloned().unwrap_or(json!({"type": "object"}));
             fields
                 .insert("output_config".into(), json!({"format": {"type": "json_schema", "schema": schema}}));

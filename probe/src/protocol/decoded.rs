@@ -1,6 +1,9 @@
 //! What every protocol's events come down to.
 
-use std::time::Duration;
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    time::Duration,
+};
 
 use infercanary_model::{Chunks, Reason, answers::Transcript};
 use serde::Deserialize;
@@ -41,6 +44,9 @@ pub(crate) struct Decoded {
     pub calls_tool: bool,
     /// It has more than white space.
     pub has_words: bool,
+    /// A hash of its first chunk's text, and whether any later one had another.
+    first_text: Option<u64>,
+    pub varies: bool,
     /// Only where the reply's words are wanted.
     pub transcript: Option<Box<Transcript>>,
 }
@@ -64,7 +70,16 @@ impl Decoded {
     /// Notes a token chunk whose text is this JSON string.
     pub(super) fn token(&mut self, at: Duration, text: &RawValue) {
         self.chunks.push(at, text.get() != r#""""#, None);
-        self.has_words = self.has_words || !is_blank(text.get());
+        self.note(text.get());
+    }
+
+    /// Looks at a chunk's text, which is JSON, until the reply has shown that it says something.
+    pub(super) fn note(&mut self, json: &str) {
+        self.has_words = self.has_words || !is_blank(json);
+        if !self.varies && json != r#""""# {
+            let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(json);
+            self.varies = *self.first_text.get_or_insert(hash) != hash;
+        }
     }
 
     pub(super) fn finish(&mut self, at: Duration) {
@@ -100,6 +115,6 @@ impl Decoded {
 }
 
 /// Whether this JSON is a text of only white space.
-pub(super) fn is_blank(json: &str) -> bool {
+fn is_blank(json: &str) -> bool {
     serde_json::from_str::<String>(json).is_ok_and(|text| text.trim().is_empty())
 }

@@ -39,12 +39,18 @@ impl Dialect {
         limits.flat_map(move |fewest_tokens| levels.map(|level| Self { level, fewest_tokens }))
     }
 
+    /// Grows with each step that changes what a server does. A running count only tells more about that.
+    pub(crate) fn plainness(self) -> f64 {
+        let steps = (self.level as u8).saturating_sub(Level::IgnoreEos as u8);
+        f64::from(steps + if self.fewest_tokens > 0 { Level::Bare as u8 } else { 0 })
+    }
+
     /// What a user should know that it gives up against `other`.
     pub(crate) fn losses(self, other: Self) -> Vec<&'static str> {
         let all = [
             (
                 other.level.forces_length() && !self.level.forces_length(),
-                "a reply's length is not forced, so it may end early",
+                "a reply's length is not forced, nor perhaps its temperature",
             ),
             (other.level != Level::Bare && self.level == Level::Bare, "token counts are not asked for"),
             (self.fewest_tokens > other.fewest_tokens, "every request asks for at least 16 tokens"),

@@ -67,6 +67,11 @@ fn joined<'a>(messages: impl IntoIterator<Item = &'a Message>) -> String {
     Vec::from_iter(messages.into_iter().map(|message| &*message.content)).join("\n\n")
 }
 
+/// Removes chat's `response_format`, and gives it if it asks for JSON.
+fn take_format(fields: &mut Object) -> Option<Value> {
+    fields.remove("response_format").filter(|format| text(&format["type"]).starts_with("json"))
+}
+
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

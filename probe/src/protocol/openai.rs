@@ -9,7 +9,7 @@ use infercanary_model::{
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Added, Decoded, Level, Protocol, decoded::is_blank, joined, openai_text};
+use super::{Added, Decoded, Level, Protocol, joined, openai_text};
 
 pub(super) struct Completions {
     pub chat: bool,
@@ -76,7 +76,7 @@ fn take(reply: &mut Decoded, at: Duration, chunk: &Chunk<'_>) {
         }
         reply.calls_tool |=
             choice.said().and_then(|delta| delta.tool_calls).is_some_and(|calls| calls.get() != "[]");
-        reply.has_words = reply.has_words || choice.has_words();
+        choice.outputs().filter(|json| *json != "[]").for_each(|json| reply.note(json));
         reply.seen_role |= choice.has_role();
         reply.shows_reasoning |= choice.has_reasoning();
         if choice.finish_reason().is_some() {
@@ -179,10 +179,6 @@ impl Choice<'_> {
     /// It carries text, reasoning or a tool call.
     fn has_output(&self) -> bool {
         self.outputs().any(|json| !matches!(json, r#""""# | "[]"))
-    }
-
-    fn has_words(&self) -> bool {
-        self.outputs().any(|json| json != "[]" && !is_blank(json))
     }
 
     fn has_reasoning(&self) -> bool {

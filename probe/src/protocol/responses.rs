@@ -9,7 +9,7 @@ use infercanary_model::{
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Added, Decoded, Level, Object, Protocol, openai::Details, openai_text, text};
+use super::{Added, Decoded, Level, Object, Protocol, openai::Details, openai_text, take_format, text};
 
 pub(super) struct Responses;
 
@@ -56,7 +56,7 @@ impl Protocol for Responses {
         let tools = fields.get_mut("tools").and_then(Value::as_array_mut);
         tools.into_iter().flatten().for_each(|tool| flatten(tool, "function"));
         fields.get_mut("tool_choice").into_iter().for_each(|choice| flatten(choice, "function"));
-        if let Some(mut format) = fields.remove("response_format") {
+        if let Some(mut format) = take_format(fields) {
             flatten(&mut format, "json_schema");
             fields.insert("text".into(), json!({"format": format}));
         }

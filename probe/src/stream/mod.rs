@@ -14,6 +14,9 @@ use crate::protocol::{self, Decoded, Protocol};
 const BASE_BYTES: usize = 4 << 20;
 const BYTES_PER_TOKEN: usize = 8 << 10;
 
+/// A reply with more chunks than this, which are all alike, says nothing.
+const STUCK_CHUNKS: usize = 8;
+
 pub struct Stream {
     lines: Lines,
     /// The bytes so far, of a reply that is not streamed.
@@ -134,7 +137,11 @@ impl Stream {
             Some(_) if !events.has_words && usage.output_tokens < self.asked_tokens => {
                 Err(Failure::new(Reason::Empty, "the reply ended early without any text"))
             }
-            Some(reply) => Ok(Reply { has_output: events.has_words, calls_tool: events.calls_tool, ..reply }),
+            Some(reply) => Ok(Reply {
+                has_output: events.has_words && (events.varies || reply.gaps.len() < STUCK_CHUNKS),
+                calls_tool: events.calls_tool,
+                ..reply
+            }),
         }
     }
 }

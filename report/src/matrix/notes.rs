@@ -61,9 +61,13 @@ fn held_back(group: &Group<'_>) -> Option<String> {
 
 fn unserved(group: &Group<'_>) -> Option<String> {
     let parts = [
-        (group.total(|run| run.outcomes.dropped), "dropped at the in-flight cap".into()),
+        (
+            group.total(|run| run.outcomes.dropped.saturating_sub(run.prevented)),
+            "dropped at the in-flight cap".into(),
+        ),
         (group.total(|run| run.outcomes.timeout), format!("timed out after {}", seconds(group.timeout()))),
         (group.total(|run| run.outcomes.error), format!("failed ({})", reasons(&error_reasons(&group.runs)))),
+        (group.total(|run| run.prevented), "were later turns of those conversations".into()),
     ];
     let parts: Vec<_> =
         parts.iter().filter(|(count, _)| *count > 0).map(|(count, how)| format!("{count} {how}")).collect();

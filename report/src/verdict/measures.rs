@@ -27,7 +27,7 @@ pub fn title(estimate: &Estimate) -> String {
         Statistic::Capacity => "capacity".into(),
         Statistic::Delivery => "delivery".into(),
         Statistic::Failures => "failures".into(),
-        Statistic::Flawed(Flaw::Empty) => "empty replies".into(),
+        Statistic::Flawed(Flaw::Empty) => "empty or stuck replies".into(),
         Statistic::Flawed(Flaw::Cut) => "replies cut short".into(),
         Statistic::Flawed(Flaw::NoCall) => "replies without a tool call".into(),
         Statistic::Stalls(Metric::LongestGap) => "stalls within replies".into(),

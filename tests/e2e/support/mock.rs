@@ -57,9 +57,9 @@ impl Request {
         }
     }
 
-    /// It is one of the one-token requests that come before any run.
+    /// It is one of the small requests around a run, which find out what the server takes.
     pub fn is_setup(&self) -> bool {
-        self.output_tokens() == 1
+        self.output_tokens() == 1 || self.prompt() == "Reply with only the word yes."
     }
 
     /// A whole reply, from a server that takes a token for every two letters.

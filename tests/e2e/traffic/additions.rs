@@ -84,6 +84,19 @@ async fn a_server_that_fails_forced_replies_is_sent_free_ones() {
         Vec::from_iter(ran.runs().iter().map(|run| (run.sequence, run.outcomes.ok))),
         [(1, 3), (2, 3)]
     );
+
+    let sound = Mock::answering(Request::served).await;
+    let ran = desk
+        .infercanary(&format!(
+            "compare --baseline {} --candidate {} --config c.yaml --format json",
+            sound.url, mock.url
+        ))
+        .await;
+    assert!(
+        ran.code != Some(0) && ran.stdout.contains("fails requests that the baseline serves"),
+        "{}",
+        ran.stdout
+    );
 }
 
 #[tokio::test]
@@ -91,7 +104,7 @@ async fn a_server_that_just_fails_is_not_excused() {
     for one_in in [1, 2, 3] {
         let count = AtomicU32::new(0);
         let fails = move |request: &Request| {
-            !request.is_setup() && count.fetch_add(1, Ordering::Relaxed).is_multiple_of(one_in)
+            request.output_tokens() > 1 && count.fetch_add(1, Ordering::Relaxed).is_multiple_of(one_in)
         };
         let mock = Mock::answering(
             move |request| if fails(request) { mock::reply(500, "") } else { request.served() },

@@ -53,7 +53,7 @@ async fn each_turn_carries_the_history_with_the_real_replies() {
 }
 
 #[tokio::test]
-async fn a_tool_call_gets_its_result_even_if_the_limit_cut_it() {
+async fn a_tool_call_gets_its_result_even_if_it_is_cut() {
     let mock = Mock::answering(|request| {
         let arguments = if messages(request).len() == 1 { r#"{"word":"boat"}"# } else { r#"{"wo"# };
         let call = json!({"index": 0, "id": format!("c{}", messages(request).len()), "function": {"name": "look_up", "arguments": arguments}});
@@ -62,7 +62,8 @@ async fn a_tool_call_gets_its_result_even_if_the_limit_cut_it() {
     })
     .await;
     let run = run_once(&mock.url, &config(&mock.url, "tools: true")).await;
-    assert_eq!(run.shapes["s/later"].tool_replies, Some(4));
+    assert_eq!(run.shapes["s/later"].tool_replies, Some(0), "their arguments are no JSON");
+    assert_eq!(run.shapes["s/first"].tool_replies, Some(2));
     for request in last_turns(&mock) {
         let all = messages(&request);
         assert_eq!(

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use crate::support::{
-    mock::{Mock, Request},
+    mock::{self, Mock, Request},
     programs::{Desk, PATIENT},
 };
 
@@ -146,4 +146,97 @@ patterns: [{{name: p, closed_loop: {{concurrency: 2, requests: 20}}, shapes: [
             .map(String::from)
             .into()
     );
+}
+
+#[tokio::test]
+async fn a_second_command_does_not_measure_the_first_ones_cache() {
+    let server = crate::support::programs::simulator("");
+    let desk = Desk::new(&format!(
+        "{PATIENT}patterns: [{{name: p, closed_loop: {{concurrency: 1, requests: 2}}, shapes: [{{name: s, prompts: own.json, output_tokens: 2}}]}}]"
+    ));
+    desk.write("own.json", &json!(["one ".repeat(300), "two ".repeat(300)]).to_string());
+    for _ in 0..2 {
+        let runs = desk
+            .infercanary(&format!("run --target {} --config c.yaml --format json", server.url()))
+            .await
+            .runs();
+        assert_eq!((runs.len(), runs[0].shapes["s"].cached_tokens), (1, Some(0)));
+    }
+}
+
+#[tokio::test]
+async fn a_chat_request_is_respelt_for_the_other_apis() {
+    let line = json!({"max_completion_tokens": 9, "response_format": null, "stream_options": {}, "tool_choice": "required",
+        "tools": [{"type": "function", "function": {"name": "f", "parameters": {}}}],
+        "messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi."}]});
+    let item = |role, content| json!({"type": "message", "role": role, "content": content});
+    for (api, end, sent) in [
+        (
+            "messages",
+            r#"{"delta": {"text": "a", "stop_reason": "end_turn"}}"#,
+            json!({
+            "max_tokens": 9, "tool_choice": {"type": "any"}, "tools": [{"name": "f", "input_schema": {}}], "stream": true,
+            "system": "Be brief.", "messages": [{"role": "user", "content": "Hi."}], "model": "mock"}),
+        ),
+        (
+            "responses",
+            r#"{"type": "response.completed", "response": {"usage": {"output_tokens": 9}}}"#,
+            json!({
+            "max_output_tokens": 9, "tool_choice": "required", "tools": [{"type": "function", "name": "f", "parameters": {}}], "stream": true,
+            "input": [item("system", "Be brief."), item("user", "Hi.")], "model": "mock"}),
+        ),
+    ] {
+        let mock = Mock::start_bare(move |request, socket| {
+            mock::write(
+                if request.path.ends_with(api) {
+                    mock::reply(200, &format!("data: {end}\n\n"))
+                } else {
+                    request.answered()
+                },
+                socket,
+            )
+        })
+        .await;
+        let desk = Desk::new(&format!(
+            "{PATIENT}patterns: [{{name: p, closed_loop: {{concurrency: 1, requests: 1}}, shapes: [{{name: s, prompts: own.json}}]}}]"
+        ));
+        desk.write("own.json", &line.to_string());
+        desk.infercanary(&format!("run --target {} --api {api} --config c.yaml", mock.url)).await.expect(0);
+        assert_eq!(
+            mock.requests().into_iter().rfind(|request| request.path.ends_with(api)).unwrap().body,
+            sent
+        );
+    }
+}
+
+#[tokio::test]
+async fn junk_from_one_adapter_is_blocked_and_an_unknown_one_is_refused() {
+    let server = async |is_broken: bool| {
+        Mock::start_bare(move |request, socket| {
+            let answer = match request.is_completion() {
+                true if request.body["model"] == "gpt-4o" => mock::reply(404, "no such model"),
+                true if is_broken && request.body["model"] == "lora" => request.served(),
+                true => (0..request.output_tokens()).fold(request.served(), |reply, at| {
+                    reply.replacen(
+                        r#""content":"a""#,
+                        &format!(r#""content":"{}""#, char::from(b'b' + (at % 23) as u8)),
+                        1,
+                    )
+                }),
+                false => mock::reply(200, r#"{"data": [{"id": "mock"}, {"id": "lora", "parent": "mock"}]}"#),
+            };
+            mock::write(answer, socket)
+        })
+        .await
+    };
+    let (sound, broken) = (server(false).await, server(true).await);
+    let config = "max_lag: 60s\npatterns: [{name: p, closed_loop: {concurrency: 1, requests: 20}, shapes: [{name: s, model: lora, prompt_tokens: 40, output_tokens: 16}]}]";
+    let desk = Desk::new(config);
+    let compare = format!("compare --baseline {} --candidate {} --config c.yaml", sound.url, broken.url);
+    for (only, said) in [("answers", "(lora)"), ("speed", "or stuck replies")] {
+        let shown = desk.infercanary(&format!("{compare} --only {only}")).await.expect(1).stdout;
+        assert!(shown.contains(said), "{shown}");
+    }
+    desk.write("c.yaml", &config.replace("lora", "gpt-4o"));
+    desk.infercanary(&compare).await.refused("no such model; set the shape's `model`");
 }
