@@ -1,63 +1,105 @@
 # Something is wrong with a server. On-demand targets are previews, and are left to the gate.
 groups:
   - name: infercanary-targets
+    interval: 15s
     rules:
-      # The geometric mean of a metric's tails, each as a share of its own joint limit, so the mix of shapes
-      # cannot move it.
-      - record: metric:infercanary_tail_of_joint_limit:ratio
-        expr: |
-          exp(avg by (target, metric) (ln(
-            max by (target, pattern, shape, metric) (infercanary_tail_seconds)
-            / max by (target, pattern, shape, metric) (cell:infercanary_tail_seconds:joint_limit)
-          )))
+      - record: result:infercanary_heartbeats_failed:increase3m
+        expr: sum by (target, result) (increase(infercanary_heartbeats_total{result!~"ok|listed|shed"}[3m]))
 
-      - record: cell:infercanary_tail_seconds:regressed
+      # A blip of up to half a minute cannot have failures both in the last minute and before the last 90 seconds.
+      # It takes two in each, as a healthy server has its odd error too.
+      # A target without heartbeats, such as one that sleeps, is down only by its runs.
+      - alert: InfercanaryTargetDown
         expr: |
-          max by (target, pattern, shape, metric) (infercanary_tail_seconds)
-          > max by (target, pattern, shape, metric) (cell:infercanary_tail_seconds:limit)
-          or (
-            max by (target, pattern, shape, metric) (infercanary_tail_seconds)
-            > max by (target, pattern, shape, metric) (cell:infercanary_tail_seconds:joint_limit)
-            and on (target, metric) metric:infercanary_tail_of_joint_limit:ratio > 1
+          (
+            (sum by (target) (result:infercanary_heartbeats_failed:increase3m) >= 5)
+            / sum by (target) (increase(infercanary_heartbeats_total{result!~"listed|shed"}[3m])) > 0.1
+            and sum by (target) (increase(infercanary_heartbeats_total{result!~"ok|listed|shed"}[1m])) >= 2
+            and sum by (target) (increase(infercanary_heartbeats_total{result!~"ok|listed|shed"}[2m] offset 90s)) >= 2
+            or 1 + (max by (target) (max_over_time(infercanary_target_up[5m])) == 0)
+            and on (target) infercanary_target_up offset 5m
           )
-
-      # It needs no `for`: the exporter moves a tail only once several runs agree.
-      - alert: InfercanaryTailRegressed
-        expr: count by (target) (cell:infercanary_tail_seconds:regressed)
-        # A restarted exporter has no tails for five rounds.
-        keep_firing_for: 1h
-        labels: {severity: warning}
+          unless on (target) infercanary_target_info{on_demand="true"}
+        keep_firing_for: 10m
+        labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.target }} has a slower tail than its history explains"
+          summary: "{{ $labels.target }} is down or fails many requests"
           description: >-
-            Over their limits:
-            {{- range printf "topk(3, cell:infercanary_tail_seconds:regressed{target=%q})" $labels.target | query }}
-            {{ .Labels.metric }} p95 of {{ .Labels.pattern }}/{{ .Labels.shape }} at {{ humanizeDuration .Value }};
-            {{- else }} none now.{{ end }}
-          runbook_url: https://github.com/OWNER/infercanary/blob/main/docs/alerts.md#infercanarytailregressed
+            {{ humanizePercentage $value }} of requests failed in three minutes. Now failing:
+            {{- range printf "sort_desc(result:infercanary_heartbeats_failed:increase3m{target=%q} > 0)" $labels.target | query }}
+            {{ .Labels.result }};{{ else }} see the exporter's log.{{ end }}
+          runbook_url: https://github.com/OWNER/infercanary/blob/main/docs/alerts.md#infercanarytargetdown
 
-      # A last run stays up until the next, so neither turns nor rare rounds leave a gap here.
-      - record: pattern:infercanary_last_run_unserved:excess
+      # A burst may be dropped, time out or be shed. In calm traffic, nothing excuses an unserved request.
+      - record: target:infercanary_last_run_failed:count
         expr: |
-          sum by (target, pattern) (infercanary_last_run_requests{outcome!="ok"})
-          - sum by (target, pattern) (infercanary_last_run_requests)
-            * max by (target, pattern) (pattern:infercanary_last_run_shed:usual_ratio)
-          > sum by (target, pattern) (infercanary_last_run_requests) * 0.05
-          and on (target, pattern) infercanary_last_run_valid == 1
+          sum by (target) (
+            (
+              sum by (target, pattern) (infercanary_last_run_requests{outcome="error"})
+              - max by (target, pattern) (infercanary_last_run_shed_requests)
+              and on (target, pattern) infercanary_pattern_burst == 1
+              or sum by (target, pattern) (infercanary_last_run_requests{outcome!="ok"})
+            )
+            and on (target, pattern) infercanary_last_run_valid == 1
+          )
+      - record: target:infercanary_last_run_failed:ratio
+        expr: |
+          max by (target) (target:infercanary_last_run_failed:count * (target:infercanary_last_run_failed:count >= bool 3))
+          / (sum by (target) (infercanary_last_run_requests) > 0)
 
-      # Counted over a whole round, which has enough requests even while it is held back.
+      # Heartbeats find a few failures soon. Runs find those that only larger requests meet, once two rounds agree.
       - alert: InfercanaryDeliveryFalling
         expr: |
-          sum by (target) (max by (target, pattern) (pattern:infercanary_last_run_unserved:excess)) >= 3
+          (
+            (sum by (target) (increase(infercanary_heartbeats_total{result!~"ok|listed|shed"}[30m])) >= 14)
+            / sum by (target) (increase(infercanary_heartbeats_total{result!~"listed|shed"}[30m])) > 0.023
+            and sum by (target) (increase(infercanary_heartbeats_total{result!~"ok|listed|shed"}[10m])) >= 4
+            or max by (target) (min_over_time(target:infercanary_last_run_failed:ratio[13m])) > 0.023
+            and on (target) target:infercanary_last_run_failed:ratio offset 13m
+          )
           unless on (target) infercanary_target_info{on_demand="true"}
-          unless on (target) infercanary_target_up == 0
-        for: 15m
+          unless on (target) ALERTS{alertname="InfercanaryTargetDown"}
+        for: 2m
         keep_firing_for: 15m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.target }} serves fewer requests than usual"
-          description: '{{ printf "%.0f" $value }} more requests than usual went unserved in the latest round.'
+          summary: "{{ $labels.target }} keeps failing some requests"
+          description: >-
+            {{ humanizePercentage $value }} of requests fail. Now failing:
+            {{- range printf `result:infercanary_heartbeats_failed:increase3m{target=%q} > 0
+            or sum by (reason) (infercanary_last_run_errors{target=%[1]q})
+            or sum by (outcome) (infercanary_last_run_requests{target=%[1]q, outcome=~"dropped|timeout"} > 0)` $labels.target | query }}
+            {{ or .Labels.result (printf "%s%s in runs" .Labels.reason .Labels.outcome) }};{{ else }} nothing.{{ end }}
           runbook_url: https://github.com/OWNER/infercanary/blob/main/docs/alerts.md#infercanarydeliveryfalling
+
+      - alert: InfercanaryStreamBuffered
+        expr: |
+          (sum by (target) (increase(infercanary_buffered_replies_total[15m])) >= 10)
+          / sum by (target) (increase(infercanary_requests_total{outcome="ok"}[15m])) > 0.3
+          unless on (target) infercanary_target_info{on_demand="true"}
+        keep_firing_for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.target }} holds its streams back"
+          description: "{{ humanizePercentage $value }} of its replies came all at once, after their last token."
+          runbook_url: https://github.com/OWNER/infercanary/blob/main/docs/alerts.md#infercanarystreambuffered
+
+      - record: target:infercanary_tail_of_limit:ratio
+        expr: max by (target) (infercanary_tail_seconds / infercanary_tail_limit_seconds or infercanary_tails_of_limit_ratio)
+
+      # It needs no `for`: the exporter moves a tail only once several runs agree.
+      - alert: InfercanaryTailRegressed
+        expr: max by (target) (target:infercanary_tail_of_limit:ratio) > 1
+        keep_firing_for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.target }} has a slower tail than its load explains"
+          description: >-
+            Nearest to their limits or over them:
+            {{- range printf "infercanary_tail_seconds and topk(3, infercanary_tail_seconds{target=%q} / infercanary_tail_limit_seconds)" $labels.target | query }}
+            {{ .Labels.metric }} p95 of {{ .Labels.pattern }}/{{ .Labels.shape }} at {{ humanizeDuration .Value }};
+            {{- else }} none now.{{ end }}
+          runbook_url: https://github.com/OWNER/infercanary/blob/main/docs/alerts.md#infercanarytailregressed
 
       # One check tells that most answers are broken. It takes three to tell one bad replica in four from chance.
       - alert: InfercanaryAnswersBroken
@@ -94,18 +136,6 @@ groups:
           summary: "{{ $labels.target }} answers differently than before"
           description: 'Its probabilities have drifted by {{ printf "%.2f" $value }} nats.'
           runbook_url: https://github.com/OWNER/infercanary/blob/main/docs/alerts.md#infercanaryanswersdrifted
-
-      # A sleeping target is not asked, and stays up unless it fails to wake.
-      - alert: InfercanaryTargetDown
-        expr: |
-          min by (target) (infercanary_target_up) == 0
-          unless on (target) infercanary_target_info{on_demand="true"}
-        for: 5m
-        labels: {severity: critical}
-        annotations:
-          summary: "{{ $labels.target }} is down"
-          description: It does not answer, refuses the canary, or served none of its last run.
-          runbook_url: https://github.com/OWNER/infercanary/blob/main/docs/alerts.md#infercanarytargetdown
 
       # The long window shows that it matters, and the short one that it goes on.
       - alert: InfercanaryObjectiveBurningFast

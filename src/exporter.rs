@@ -1,6 +1,12 @@
 //! The command line of `infercanary-exporter`.
 
-use std::{io, path::PathBuf, process::ExitCode, sync::Arc};
+use std::{
+    env, io,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, CommandFactory, Parser};
@@ -25,6 +31,12 @@ struct Args {
     /// The config, read again on SIGHUP or POST /-/reload
     #[arg(long = "config.file", value_name = "FILE")]
     config_file: Option<PathBuf>,
+    /// Also reload when the config file changes
+    #[arg(long = "config.auto-reload", requires = "config_file")]
+    auto_reload: bool,
+    /// Where spent tokens and the history of tails are kept [default: infercanary in XDG_STATE_HOME or ~/.local/state]
+    #[arg(long = "storage.path", value_name = "DIR")]
+    storage: Option<PathBuf>,
     /// Send no traffic, and export only this machine's GPUs
     #[arg(long, conflicts_with_all = ["target", "config_file"])]
     gpu_only: bool,
@@ -81,6 +93,13 @@ impl Args {
         Ok(config)
     }
 
+    fn storage(&self) -> PathBuf {
+        let usual = || env::home_dir().unwrap_or_default().join(".local/state");
+        let state =
+            env::var_os("XDG_STATE_HOME").filter(|path| !path.is_empty()).map_or_else(usual, PathBuf::from);
+        self.storage.clone().unwrap_or_else(|| state.join("infercanary"))
+    }
+
     async fn run(self) -> Result<()> {
         if let Some(shell) = self.completions {
             clap_complete::generate(shell, &mut Self::command(), "infercanary-exporter", &mut io::stdout());
@@ -99,9 +118,12 @@ impl Args {
             listen_address: self.listen_address.clone(),
             telemetry_path: self.telemetry_path.clone(),
             access: access.map(Arc::new),
+            storage: self.storage(),
             shard: self.shard,
             peers: self.peers.clone(),
         };
+        let watched = self.config_file.clone().filter(|_| self.auto_reload);
+        let mut known = modified(watched.as_deref()).await;
         let load = Arc::new(move || self.config().map_err(|error| format!("{error:#}")));
         let exporter = Exporter::start(load, &options).await?;
         tracing::info!(
@@ -114,6 +136,7 @@ impl Args {
             loop {
                 let command = tokio::select! {
                     _ = hangup.recv() => Command::Reload(None),
+                    () = changed(watched.as_deref(), &mut known), if watched.is_some() => Command::Reload(None),
                     _ = interrupt.recv() => Command::Stop,
                     _ = terminate.recv() => Command::Stop,
                 };
@@ -125,5 +148,20 @@ impl Args {
         exporter.run().await;
         tracing::info!("stopped");
         Ok(())
+    }
+}
+
+async fn modified(file: Option<&Path>) -> Option<SystemTime> {
+    tokio::fs::metadata(file?).await.ok()?.modified().ok()
+}
+
+/// Waits until the file is another than the `known` one. Kubernetes swaps a link, which no watch on the file sees.
+async fn changed(file: Option<&Path>, known: &mut Option<SystemTime>) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let now = modified(file).await;
+        if now.is_some() && std::mem::replace(known, now) != now {
+            return;
+        }
     }
 }

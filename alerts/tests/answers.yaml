@@ -1,5 +1,5 @@
 rule_files: [../*.yaml]
-group_eval_order: [infercanary-history, infercanary-targets, infercanary-canary]
+group_eval_order: [infercanary-history, infercanary-overview, infercanary-targets, infercanary-canary]
 evaluation_interval: 1m
 tests:
   - name: junk pages after one check, and a weak model with one bad check does not

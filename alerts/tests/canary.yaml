@@ -1,5 +1,5 @@
 rule_files: [../*.yaml]
-group_eval_order: [infercanary-history, infercanary-targets, infercanary-canary]
+group_eval_order: [infercanary-history, infercanary-overview, infercanary-targets, infercanary-canary]
 evaluation_interval: 5m
 tests:
   - name: one exporter stops answering, beside another job that is down

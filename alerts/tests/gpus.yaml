@@ -1,5 +1,5 @@
 rule_files: [../*.yaml]
-group_eval_order: [infercanary-history, infercanary-targets, infercanary-canary]
+group_eval_order: [infercanary-history, infercanary-overview, infercanary-targets, infercanary-canary]
 evaluation_interval: 1m
 tests:
   - name: heat throttles a node's GPU, while a power cap, idleness and a short spell do not count

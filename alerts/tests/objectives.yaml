@@ -1,5 +1,5 @@
 rule_files: [../*.yaml]
-group_eval_order: [infercanary-history, infercanary-targets, infercanary-canary]
+group_eval_order: [infercanary-history, infercanary-overview, infercanary-targets, infercanary-canary]
 evaluation_interval: 5m
 tests:
   - name: four in five requests miss for two hours, and then none

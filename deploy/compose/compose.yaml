@@ -18,7 +18,7 @@ services:
     <<: *infercanary
     command: [--config.file=/etc/infercanary/config.yaml, --web.listen-address=:10076]
     environment: [INFERCANARY_API_KEY]
-    volumes: [./config.yaml:/etc/infercanary/config.yaml:ro]
+    volumes: [./config.yaml:/etc/infercanary/config.yaml:ro, state:/var/lib/infercanary]
     # It waits up to 20 seconds for a last scrape.
     stop_grace_period: 30s
 
@@ -48,4 +48,5 @@ services:
     restart: unless-stopped
 
 volumes:
+  state:
   prometheus:

@@ -9,8 +9,8 @@ use infercanary_model::{
 
 /// One reply is another model's where it is this many times over the limit of drift.
 const STRAYED: f64 = 10.0;
-/// The checks of a revision that a reply is held against. The first few may still meet the old replicas.
-const RECENT: (usize, usize) = (3, 5);
+/// The checks of a revision that a reply is held against. The first may still meet the old replicas.
+const RECENT: usize = 3;
 
 #[derive(Clone, Default)]
 pub(crate) struct Watch {
@@ -47,7 +47,12 @@ impl Watch {
         self.usual.replies.retain(|known| check.like(known).next().is_some());
         let first: Vec<_> =
             came.iter().filter(|answer| self.usual.like(answer).next().is_none()).copied().cloned().collect();
-        self.usual.replies.extend(first);
+        self.usual.replies.extend(first.into_iter().map(|answer| Answer {
+            text: None,
+            tokens: Vec::new(),
+            vector: None,
+            ..answer
+        }));
 
         let sound = came
             .iter()
@@ -70,7 +75,7 @@ impl Watch {
             .or(Some(run.clone()));
         self.drift = self.origin.as_ref().and_then(from);
         self.recent.push_back(run.clone());
-        if self.recent.len() > RECENT.1 {
+        if self.recent.len() > RECENT {
             self.recent.pop_front();
         }
     }
@@ -91,7 +96,7 @@ impl Watch {
     fn strays(&self, answer: &Answer, drift_limit: f64) -> bool {
         let earlier = self.recent.iter().filter_map(|run| run.answers.as_ref()?.like(answer).next());
         let all: Vec<_> = earlier.filter_map(|known| divergence(known, answer)).collect();
-        all.len() >= RECENT.0
+        all.len() >= RECENT
             && 2 * all.iter().filter(|nats| **nats > STRAYED * drift_limit).count() > all.len()
     }
 }

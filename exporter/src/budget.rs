@@ -8,7 +8,7 @@ pub(crate) const DAY: Duration = Duration::from_secs(86_400);
 const BURST: f64 = 0.1;
 
 /// A token bucket. Times count from any one moment.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Budget {
     /// What has been spent and not yet earned back, as of `at`.
     owed: f64,

@@ -9,7 +9,7 @@ use std::{
 };
 
 use infercanary_model::{
-    Attempt, Ending, Invalid, Metric, Outcome, Pattern, Reason,
+    Attempt, Ending, Invalid, Metric, Outcome, Pattern, Reason, Reply,
     config::{Objective, Target},
 };
 use prometheus_client::metrics::{
@@ -34,6 +34,7 @@ fn histogram(buckets: &[f64]) -> Histogram {
 }
 
 /// A counter for each variant of an enum.
+#[derive(Clone)]
 pub(crate) struct Counters<K>(pub Vec<(K, Counter)>);
 
 impl<K: Copy + PartialEq> Counters<K> {
@@ -78,6 +79,8 @@ pub(crate) struct LivePattern {
     pub resends: Counter,
     pub held_back: Counter,
     pub distorted: Counter,
+    pub buffered: Counter,
+    pub is_burst: bool,
     pub in_flight: AtomicU32,
 }
 
@@ -134,6 +137,8 @@ impl LivePattern {
             resends: Counter::default(),
             held_back: Counter::default(),
             distorted: Counter::default(),
+            buffered: Counter::default(),
+            is_burst: pattern.is_burst(),
             in_flight: AtomicU32::new(0),
         })
     }
@@ -154,6 +159,7 @@ impl LivePattern {
             self.distorted.inc();
             return;
         }
+        self.buffered.inc_by(ending.reply().is_some_and(Reply::was_buffered).into());
         shape.requests.add(ending.outcome(), 1);
         if let Ending::Error(reason) = ending {
             self.errors.add(*reason, 1);

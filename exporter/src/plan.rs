@@ -15,6 +15,8 @@ use crate::{Error, budget::DAY, holdback::HoldBack};
 
 /// The share of a token budget that checks of answers may take.
 const ANSWERS_SHARE: f64 = 0.1;
+/// The share that is set aside for heartbeats.
+const HEARTBEAT_SHARE: f64 = 0.05;
 
 /// Everything that a target's worker depends on. A reload restarts the worker only if this changes.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +30,15 @@ pub struct Plan {
     /// The tokens of a round under each seed.
     pub(crate) round_tokens: Vec<u64>,
     pub(crate) answers: Option<AnswerPlan>,
+    pub(crate) heartbeat: Option<HeartbeatPlan>,
+    /// The tokens a day that heartbeats leave for the rest.
+    pub(crate) budget: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct HeartbeatPlan {
+    pub interval: Duration,
+    pub tokens_per_second: Option<f64>,
 }
 
 /// How a target's answers are checked.
@@ -86,7 +97,17 @@ impl Plan {
                 "one round takes {round} tokens, over the `token_budget` of {budget} a day; raise it or send less"
             ));
         }
+        // A target that sleeps, or that only a lease brings up, must be left alone.
+        let beats = !config.heartbeat.is_zero() && target.sleeps.is_none() && !target.on_demand;
+        let largest_round = round_tokens.iter().copied().max().unwrap_or(0);
+        let set_aside = |budget: u64| {
+            ((budget as f64 * HEARTBEAT_SHARE) as u64).min(budget - largest_round) * u64::from(beats)
+        };
+        let tokens_per_second =
+            target.token_budget().map(|budget| set_aside(budget) as f64 / DAY.as_secs_f64());
         let plan = Self {
+            heartbeat: beats.then_some(HeartbeatPlan { interval: config.heartbeat, tokens_per_second }),
+            budget: target.token_budget().map(|budget| budget - set_aside(budget)),
             target: target.clone(),
             objectives: config.objectives_for(target),
             max_lag: config.max_lag,
@@ -124,8 +145,7 @@ impl Plan {
     /// The least time between the starts of rounds, budget included.
     pub(crate) fn period(&self) -> Duration {
         let traffic: Duration = self.patterns.iter().filter_map(Pattern::duration).sum();
-        let afforded =
-            self.target.token_budget().map(|budget| DAY.mul_f64(self.mean_round_tokens() / budget as f64));
+        let afforded = self.budget.map(|budget| DAY.mul_f64(self.mean_round_tokens() / budget as f64));
         (traffic + self.silence())
             .max(self.target.interval())
             .max(self.hold)
@@ -143,7 +163,9 @@ impl fmt::Display for Plan {
             f.write_str("only while leased")?;
         } else {
             let rounds = DAY.div_duration_f64(self.period());
-            write!(f, "up to {:.0} requests and {:.0} tokens a day", requests * rounds, tokens * rounds)?;
+            let heartbeats = self.target.token_budget().unwrap_or(0) - self.budget.unwrap_or(0);
+            let tokens = tokens * rounds + heartbeats as f64;
+            write!(f, "up to {:.0} requests and {tokens:.0} tokens a day", requests * rounds)?;
         }
         match self.target.token_budget() {
             Some(budget) => write!(f, " (token_budget: {budget})")?,
@@ -151,6 +173,9 @@ impl fmt::Display for Plan {
         }
         if let Some(AnswerPlan { tokens, interval, .. }) = &self.answers {
             write!(f, "; answers take up to {tokens} tokens, at most every {:.0} s", interval.as_secs_f64())?;
+        }
+        if let Some(HeartbeatPlan { interval, .. }) = self.heartbeat {
+            write!(f, "; a heartbeat every {interval:?}")?;
         }
         for pattern in &self.patterns {
             pattern.sources().iter().try_for_each(|source| write!(f, "; in `{}`, {source}", pattern.name))?;

@@ -6,23 +6,21 @@ use std::{
     time::Instant,
 };
 
-use infercanary_model::{
-    ServerReading, Summary,
-    config::Secret,
-    gpu::GpuSample,
-    series::{self, Sample},
-};
+use infercanary_model::{ServerReading, Summary, Usage, config::Secret, gpu::GpuSample};
+use strum::VariantArray;
 
 use crate::{
     answers::Watch,
     budget::Budget,
     devices::Devices,
+    heartbeat::{Beat, OwnTraffic},
     leases::LeaseSlot,
     live::{self, Counters, LivePattern},
     lock,
     plan::Plan,
+    published::Published,
     shard::Shard,
-    tails::Tail,
+    tails::{Judged, Tails},
 };
 
 /// What a target's worker is doing.
@@ -35,13 +33,6 @@ pub(crate) enum Activity {
     Silent,
     Unleased,
     OverBudget,
-}
-
-/// A finished run, as it is scraped.
-pub(crate) struct Published {
-    pub summary: Summary,
-    pub samples: Vec<Sample>,
-    pub at: Instant,
 }
 
 /// The changing part of a target's series.
@@ -61,11 +52,14 @@ pub(crate) struct Status {
     pub cold_start_seconds: Option<f64>,
     /// By pattern.
     pub last_runs: BTreeMap<String, Arc<Published>>,
-    pub tails: Arc<[Tail]>,
+    pub tails: Arc<Judged>,
+    pub own: OwnTraffic,
+    /// Its worker has ended, which only a bug can cause.
+    pub is_dead: bool,
     /// Rounds begun, which decides the next seed.
     pub rounds: u64,
     pub budget: Budget,
-    pub answers: Watch,
+    pub answers: Arc<Watch>,
 }
 
 pub(crate) struct Entry {
@@ -73,6 +67,9 @@ pub(crate) struct Entry {
     /// In the order of the plan's patterns.
     pub live: Vec<Arc<LivePattern>>,
     pub setup_tokens: Counters<&'static str>,
+    pub heartbeats: Counters<Beat>,
+    /// None until they have been read from the store.
+    pub tails: Arc<Mutex<Option<Tails>>>,
     /// By whether the server woke in time.
     pub cold_starts: Counters<bool>,
     pub lease_slot: LeaseSlot,
@@ -81,7 +78,7 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    /// The entry for a plan. It carries on from `before`, so a reload loses no run, count or spent budget.
+    /// The entry for a plan. It carries on from `before`, so a reload loses no run, count, tail or spent budget.
     pub(crate) fn new(plan: Plan, before: Option<&Self>) -> Self {
         let live = |pattern| {
             let before = before.filter(|before| {
@@ -95,7 +92,7 @@ impl Entry {
                 .cloned()
                 .unwrap_or_else(|| LivePattern::new(&plan.target, pattern, &plan.objectives))
         };
-        let Status { mut last_runs, rounds, budget, answers, .. } =
+        let Status { mut last_runs, rounds, budget, answers, tails, .. } =
             before.map(Self::status).unwrap_or_default();
         last_runs.retain(|name, run| match run.summary.answers {
             Some(_) => plan.answers.is_some(),
@@ -103,11 +100,16 @@ impl Entry {
         });
         Self {
             live: plan.patterns.iter().map(live).collect(),
-            setup_tokens: live::token_counters(),
+            setup_tokens: before.map_or_else(live::token_counters, |before| before.setup_tokens.clone()),
+            heartbeats: before.map_or_else(
+                || Counters::new(Beat::VARIANTS.iter().copied()),
+                |before| before.heartbeats.clone(),
+            ),
+            tails: before.map(|before| before.tails.clone()).unwrap_or_default(),
             cold_starts: Counters::new([false, true]),
             lease_slot: LeaseSlot::default(),
             devices: before.map(|before| before.devices.clone()).unwrap_or_default(),
-            status: Mutex::new(Status { last_runs, rounds, budget, answers, ..Status::default() }),
+            status: Mutex::new(Status { last_runs, rounds, budget, answers, tails, ..Status::default() }),
             plan,
         }
     }
@@ -120,9 +122,15 @@ impl Entry {
         change(&mut lock(&self.status))
     }
 
+    /// Counts the tokens of a request outside any run.
+    pub(crate) fn count_setup(&self, usage: Usage) {
+        self.setup_tokens.add("prompt", usage.prompt_tokens.into());
+        self.setup_tokens.add("output", usage.output_tokens.into());
+    }
+
     /// Swaps in all of a run's gauges at once.
-    pub(crate) fn publish(&self, summary: Summary) {
-        let run = Published { samples: series::to_samples(&summary), at: Instant::now(), summary };
+    pub(crate) fn publish(&self, summary: Arc<Summary>) {
+        let run = Published::new(summary);
         self.update(|status| status.last_runs.insert(run.summary.pattern.clone(), Arc::new(run)));
     }
 }

@@ -28,6 +28,9 @@ pub const AGENT: &str = "agent";
 /// Their names, in the order of a round.
 pub const NAMES: [&str; 5] = [STEADY, "burst", "uneven-size", "spike-to-zero", AGENT];
 
+/// Those that deliberately send more than a server may want to take.
+pub const BURSTS: [&str; 2] = ["burst", "spike-to-zero"];
+
 /// Whether a round of this size has the pattern without being asked for it.
 pub fn is_default(name: &str, size: Size) -> bool {
     name != AGENT || size == Size::Short
@@ -116,7 +119,7 @@ pub fn named(name: &str, size: Size) -> Option<Pattern> {
         // A gentle cap leaves room for a healthy server that takes several seconds a reply.
         max_in_flight: if gentle { cap / 4.0 } else { cap } as u32,
         timeout: Duration::from_secs(timeout),
-        overload: !gentle && matches!(name, "burst" | "spike-to-zero"),
+        overload: !gentle && BURSTS.contains(&name),
         shrinks: name == AGENT,
     })
 }

@@ -3,8 +3,8 @@
 use std::{borrow::Cow, collections::HashMap, ops::Range, time::Duration};
 
 use crate::{
-    Attempt, Calibration, Ending, Identity, Invalid, Kind, Pattern, Planned, Reason, ServedModel, ServerInfo,
-    ServerReading, Summary, USUAL_CONTEXT, Usage,
+    Attempt, Calibration, Identity, Invalid, Kind, Pattern, Planned, ServedModel, ServerInfo, ServerReading,
+    Summary, USUAL_CONTEXT, Usage,
     answers::{self, Answers},
     config::{Objective, Target},
     gpu::GpuSample,
@@ -55,9 +55,10 @@ pub trait Admission: Send + Sync {
     fn start_run(&mut self);
     /// Takes a reading, made while `ours` requests were in flight.
     fn observe(&mut self, now: Duration, reading: &ServerReading, ours: u32);
-    fn rate_limited(&mut self, now: Duration);
-    /// Whether to send a request that is due now.
-    fn allows(&mut self, now: Duration, in_flight: u32) -> bool;
+    /// Takes a request that has ended, of a pattern that may be a deliberate burst.
+    fn ended(&mut self, now: Duration, attempt: &Attempt, in_burst: bool);
+    /// Whether to send a request that is due now, and the `turns` that it makes in all.
+    fn allows(&mut self, now: Duration, turns: u32) -> bool;
 }
 
 /// Something that happened while a target was measured, for live series and progress.
@@ -178,7 +179,10 @@ impl Driver {
             lateness.awake(now, beat);
             match input {
                 Input::Due(Some((planned, _)))
-                    if admission.as_mut().is_some_and(|policy| !policy.allows(clock, in_flight)) =>
+                    if planned.history_tokens.is_none()
+                        && admission
+                            .as_mut()
+                            .is_some_and(|policy| !policy.allows(clock, 1 + planned.later.len() as u32)) =>
                 {
                     for _ in 0..=planned.later.len() {
                         recorder.hold_back();
@@ -200,11 +204,7 @@ impl Driver {
                 }
                 Input::Ended(planned, mut attempt) => {
                     lateness.mark(planned.at, &mut attempt);
-                    if let (Ending::Error(Reason::RateLimited), Some(policy)) =
-                        (&attempt.ending, &mut admission)
-                    {
-                        policy.rate_limited(clock);
-                    }
+                    admission.iter_mut().for_each(|policy| policy.ended(clock, &attempt, pattern.is_burst()));
                     recorder.end(&planned, now, &attempt);
                     observer(Event::Ended(planned.shape, &attempt));
                     observer(Event::InFlight(in_flight - 1));

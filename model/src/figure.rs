@@ -25,6 +25,8 @@ named_enum! {
         Start = "start_seconds",
         /// How long its first reply then took.
         FirstReply = "first_reply_seconds",
+        /// Failed requests that were turned away with a 429, a 503 or an error event.
+        Shed = "shed_requests",
         /// Served requests per second.
         Throughput = "served_requests_per_second",
         /// Output tokens of served requests per second.

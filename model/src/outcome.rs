@@ -104,3 +104,10 @@ pub struct Attempt {
     /// The client was late or stalled, so its timings are not the server's.
     pub distorted: bool,
 }
+
+impl Attempt {
+    /// Whether it was turned away as servers and gateways turn away too much load.
+    pub fn was_shed(&self) -> bool {
+        self.status == Some(503) || matches!(self.ending, Ending::Error(Reason::RateLimited | Reason::Stream))
+    }
+}

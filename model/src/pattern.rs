@@ -167,6 +167,11 @@ impl Pattern {
         sum(&figure) / sum(&|_| 1.0)
     }
 
+    /// Whether a server may shed its requests without that being an incident.
+    pub fn is_burst(&self) -> bool {
+        self.overload || crate::builtin::BURSTS.contains(&&*self.name)
+    }
+
     pub fn has_conversations(&self) -> bool {
         self.shapes.iter().any(Shape::is_later)
     }

@@ -86,6 +86,7 @@ struct Tally {
     outcomes: Outcomes,
     errors: BTreeMap<Reason, u64>,
     prevented: u64,
+    shed: u64,
     resends: u64,
     held_back: u64,
     in_flight: u32,
@@ -167,6 +168,7 @@ impl<'a> Recorder<'a> {
         }
         tally.in_flight_time += now.saturating_sub(planned.at);
         tally.resends += u64::from(attempt.resent);
+        tally.shed += u64::from(attempt.was_shed());
         if self.silence.is_some_and(|silence| planned.at < silence) {
             tally.drained = tally.drained.max(now);
         }
@@ -279,6 +281,7 @@ impl<'a> Recorder<'a> {
             per_second(tally.good as f64).filter(|_| self.objectives.iter().any(covers)),
         );
         figures.set(Figure::MeanTtft, tally.ttft.mean().filter(|_| self.target.streams()));
+        figures.set(Figure::Shed, Some(tally.shed as f64));
         figures.set(Figure::Drain, drain);
         figures.set(
             Figure::Recovery,

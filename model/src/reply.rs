@@ -29,6 +29,16 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// Whether its many chunks came late and all at once, which no model writes them.
+    pub fn was_buffered(&self) -> bool {
+        const FEWEST_GAPS: usize = 15;
+        const FASTEST_GAP: Duration = Duration::from_micros(100);
+        const LATE: Duration = Duration::from_millis(100);
+        self.gaps.len() >= FEWEST_GAPS
+            && self.ttft > LATE
+            && self.e2e - self.ttft < FASTEST_GAP * self.gaps.len() as u32
+    }
+
     /// The worst interval between token chunks.
     pub fn longest_gap(&self) -> Option<Duration> {
         self.gaps.iter().max().map(|gap| Duration::from_micros((*gap).into()))

@@ -3,6 +3,7 @@
 //! A [`Probe`] measures one target. The exporter and every command go through it.
 
 mod answers;
+mod heartbeat;
 mod monitor;
 mod pacer;
 mod pool;
@@ -16,5 +17,6 @@ pub mod stream;
 mod template;
 mod writer;
 
+pub use heartbeat::Heartbeat;
 pub use monitor::{choose_model, gpu_metrics, local_gpus, server_metrics};
 pub use probe::Probe;

@@ -225,7 +225,7 @@ fn has_sound_calls(reply: &Transcript, request: &[u8]) -> bool {
     })
 }
 
-fn failure(error: &reqwest::Error) -> Failure {
+pub(crate) fn failure(error: &reqwest::Error) -> Failure {
     let reason = if http::ran_out(error) {
         Reason::Client
     } else if error.is_connect() {

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeSet,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU16, Ordering},
     },
     time::Duration,
 };
@@ -15,10 +15,10 @@ use rustix::process::Signal;
 use tokio::sync::watch;
 
 use crate::support::{
-    mock::{self, Mock},
+    mock::{self, Mock, Request},
     process::{free_address, wait_for, wait_until},
     programs::{Desk, EXPORTER, Exporter, PATIENT, Ran, exit_code, pattern, signal, simulator},
-    serve::client,
+    serve::{client, raw_client},
 };
 
 const OK: &str = r#"outcome="ok""#;
@@ -244,4 +244,76 @@ async fn the_control_endpoint_is_off_without_a_token() {
     let claim =
         client().put(exporter.url("/api/v1/leases/t")).bearer_auth("").body("{}").send().await.unwrap();
     assert_eq!(claim.status(), 403);
+}
+
+#[tokio::test]
+async fn heartbeats_go_on_between_rounds_and_past_hung_ones_and_say_what_fails() {
+    let status = Arc::new(AtomicU16::new(200));
+    let shared = status.clone();
+    let mock = Mock::start(move |request, socket| match shared.load(Ordering::Relaxed) {
+        0 => Box::pin(async move {
+            std::future::pending::<()>().await;
+            Ok(Some(socket))
+        }),
+        200 => mock::write(request.served(), socket),
+        status => mock::write(mock::reply(status, ""), socket),
+    })
+    .await;
+    let settings = PATIENT.replace("heartbeat: 0s", "heartbeat: 20ms");
+    let target = format!("targets: [{{name: t, url: '{}', token_budget: 100000000000}}]", mock.url);
+    let exporter = Exporter::start(&format!("{settings}{target}\n{}", pattern(1, 10, ""))).await;
+    exporter.runs(1).await;
+    for (code, result, up) in [(502, "http_502", 0.0), (200, r#""ok""#, 1.0), (401, "refused_key", 0.0)] {
+        status.store(code, Ordering::Relaxed);
+        let before = exporter.sum("heartbeats_total", &[result]).await.unwrap();
+        exporter.until("heartbeats_total", &[result], |count| count > before + 3.0).await;
+        assert_eq!(exporter.sum("target_up", &[]).await, Some(up));
+    }
+    status.store(0, Ordering::Relaxed);
+    let before = mock.requests().len();
+    wait_until("more are sent", async || {
+        (mock.requests().len() > before + 10).then_some(()).ok_or(String::new())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_spent_budget_outlives_a_crash_and_its_target_is_still_watched() {
+    let mock = Mock::answering(Request::served).await;
+    let settings = PATIENT.replace("heartbeat: 0s", "heartbeat: 20ms");
+    let target = format!("targets: [{{name: t, url: '{}', interval: 0s, token_budget: 500}}]", mock.url);
+    let (config, state) = (format!("{settings}{target}\n{}", pattern(5, 10, "")), Desk::new(""));
+    for _ in 0..3 {
+        let exporter = Exporter::start_with(Desk::new(&config), |command| {
+            command.args(["--config.file=c.yaml", "--storage.path"]).arg(state.path("kept"))
+        })
+        .await;
+        exporter.until("target_activity", &["over_budget"], |is_so| is_so == 1.0).await;
+        exporter.until("heartbeats_total", &["listed"], |count| count > 3.0).await;
+        assert_eq!((mock.traffic().len(), exporter.sum("target_up", &[]).await), (5, Some(1.0)));
+    }
+}
+
+#[tokio::test]
+async fn a_changed_file_is_reloaded_and_a_new_revision_keeps_the_tails() {
+    let mock = Mock::answering(Request::served).await;
+    let config = |revision: &str, interval: &str| {
+        format!(
+            "{PATIENT}targets: [{{name: t, url: '{}', revision: {revision}, interval: {interval}}}]\n{}",
+            mock.url,
+            pattern(20, 50, "")
+        )
+    };
+    let desk = Desk::new(&config("one", "0s"));
+    let exporter =
+        Exporter::start_with(desk, |command| command.args(["--config.file=c.yaml", "--config.auto-reload"]))
+            .await;
+    exporter.until("tail_seconds", &[], |_| true).await;
+    exporter.desk.write("c.yaml", &config("two", "1h"));
+    exporter.until("last_run_info", &["two"], |_| true).await;
+    assert!(exporter.sum("tail_seconds", &[]).await.is_some());
+
+    let raw =
+        raw_client().get(exporter.url("/metrics")).header("accept-encoding", "gzip").send().await.unwrap();
+    assert_eq!(raw.headers()["content-encoding"], "gzip");
 }

@@ -82,8 +82,9 @@ async fn the_list_of_metrics_is_what_the_exporter_has() {
         server.url()
     );
     let config = format!(
-        "{}targets: [{target}]\nobjectives: [{{measure: ttft_p95, under: 1s}}]\n{}",
-        PATIENT.replace("answers: false", "answers: true"),
+        "{}targets: [{target}, {{name: awake, url: '{}'}}]\nobjectives: [{{measure: ttft_p95, under: 1s}}]\n{}",
+        PATIENT.replace("answers: false", "answers: true").replace("heartbeat: 0s", "heartbeat: 1s"),
+        server.url(),
         pattern(30, 300, "")
     );
     let exporter = Exporter::start(&config).await;

@@ -18,6 +18,10 @@ existingSecrets: []
 # Further files beside the config, such as a trace or prompts, by name.
 files: {}
 
+# A volume claim's spec, so that budgets and tails outlive a pod and not only a container. For example:
+# {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+persistence: {}
+
 # The replicas split the targets. Change the number here, never with kubectl scale or an autoscaler.
 replicas: 1
 port: 10076

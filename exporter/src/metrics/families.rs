@@ -21,8 +21,11 @@ type Name<'a> = (&'a str, &'a str);
 /// A help text and its series.
 type Family<'a> = (&'a str, Vec<(Labels<'a>, Value<'a>)>);
 
-#[derive(Default)]
-pub(super) struct Families<'a>(BTreeMap<Name<'a>, Family<'a>>);
+pub(super) struct Families<'a> {
+    all: BTreeMap<Name<'a>, Family<'a>>,
+    /// Its index among the parts of a page, and their number.
+    part: (u64, u64),
+}
 
 /// A family's name after `infercanary_`, and its help text.
 #[derive(Clone, Copy)]
@@ -42,6 +45,16 @@ impl<'a> About<'a> {
 }
 
 impl<'a> Families<'a> {
+    /// Takes only the families that fall into one part of a page.
+    pub(super) fn part(index: u64, count: u64) -> Self {
+        Self { all: BTreeMap::new(), part: (index, count) }
+    }
+
+    pub(super) fn takes(&self, About { name, .. }: About<'_>) -> bool {
+        // Any sum will do that spreads the names and is quick.
+        name.0.bytes().chain(name.1.bytes()).map(u64::from).sum::<u64>() % self.part.1 == self.part.0
+    }
+
     /// Adds a number, unless it is missing. A name that ends in `_total` makes it a counter.
     pub(super) fn number(&mut self, about: About<'a>, labels: Labels<'a>, value: impl Into<Option<f64>>) {
         let kind = if about.name.1.ends_with("_total") { Value::Counter } else { Value::Gauge };
@@ -59,11 +72,13 @@ impl<'a> Families<'a> {
     }
 
     fn add(&mut self, about: About<'a>, labels: Labels<'a>, value: Value<'a>) {
-        self.0.entry(about.name).or_insert((about.help, Vec::new())).1.push((labels, value));
+        if self.takes(about) {
+            self.all.entry(about.name).or_insert((about.help, Vec::new())).1.push((labels, value));
+        }
     }
 
     pub(super) fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        for ((prefix, name), (help, series)) in &self.0 {
+        for ((prefix, name), (help, series)) in &self.all {
             let kind = match series[0].1 {
                 Value::Gauge(_) => MetricType::Gauge,
                 Value::Counter(_) => MetricType::Counter,

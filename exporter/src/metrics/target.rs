@@ -19,7 +19,7 @@ pub(super) fn add<'a>(families: &mut Families<'a>, entry: &'a Entry, status: &'a
         ("sleeps", truth(target.sleeps.is_some())),
     ];
     number("target_info", "What kind of target this is.", &kind, Some(1.0));
-    let help = "Whether the target answered, and its last run served a request.";
+    let help = "Whether the target works, by its latest heartbeats or its last run.";
     number("target_up", help, &[], status.up.and_then(one_if));
     let help =
         "The least time between the starts of rounds, given the patterns, the interval and the budget.";
@@ -34,8 +34,7 @@ pub(super) fn add<'a>(families: &mut Families<'a>, entry: &'a Entry, status: &'a
         );
     }
     for (kind, tokens) in &entry.setup_tokens.0 {
-        let help =
-            "Tokens of requests outside runs, which calibrate prompts, check answers or wake the server.";
+        let help = "Tokens of requests outside runs, such as heartbeats and checks of answers.";
         number("setup_tokens_total", help, &[("kind", kind)], Some(tokens.get() as f64));
     }
     let help = "Time to the first token after the last silence, or its timeout.";
@@ -58,10 +57,24 @@ pub(super) fn add<'a>(families: &mut Families<'a>, entry: &'a Entry, status: &'a
         let help = "The divergence over which answers have drifted.";
         number("answers_drift_limit_nats", help, &[], status.answers.drift.and(Some(plan.drift_limit)));
     }
-    for tail in status.tails.iter() {
-        let help = "The p95 of the served requests of the latest runs, without the two slowest runs.";
+    for (beat, count) in entry.heartbeats.0.iter().filter(|_| entry.plan.heartbeat.is_some()) {
+        let help = "Heartbeats, by what came of them.";
+        number("heartbeats_total", help, &[("result", beat.into())], Some(count.get() as f64));
+    }
+    for tail in &status.tails.tails {
+        let help = "The p95 of served requests, as a median over the latest five runs.";
         let cell = [("pattern", &*tail.pattern), ("shape", &*tail.shape), ("metric", tail.metric.name())];
         number("tail_seconds", help, &cell, Some(tail.seconds));
+        number(
+            "tail_limit_seconds",
+            "The most that history explains of that tail under the present load.",
+            &cell,
+            tail.limit,
+        );
+    }
+    for (metric, share) in &status.tails.joint {
+        let help = "A metric's tails together, as a share of their joint limit.";
+        number("tails_of_limit_ratio", help, &[("metric", metric.name())], Some(*share));
     }
     for (replica, sample) in &status.server {
         let replica = [("replica", replica.as_str())];

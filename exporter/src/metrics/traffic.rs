@@ -25,6 +25,10 @@ pub(super) fn add<'a>(
     number("pattern_running", "Whether this pattern is running now.", &[], running.into());
     let help = "Whether this pattern fits the model's context. If not, it is left out.";
     number("pattern_fits", help, &[], fits.into());
+    let help = "Whether this pattern is a deliberate burst, which a server may shed.";
+    number("pattern_burst", help, &[], live.is_burst.into());
+    let help = "Served replies whose chunks came late and all at once.";
+    number("buffered_replies_total", help, &[], live.buffered.get());
     let in_flight = live.in_flight.load(Ordering::Relaxed).into();
     number("in_flight", "Requests in flight, as the client counts them.", &[], in_flight);
     let help = "Requests sent again because an idle connection had closed.";
@@ -59,10 +63,12 @@ pub(super) fn add_last_run<'a>(
 ) {
     let labels = [("target", target), ("pattern", pattern)];
     let prefix = series::PREFIX.trim_start_matches("infercanary_");
-    for sample in status.last_runs.get(pattern).iter().flat_map(|run| &run.samples) {
-        let own = sample.labels.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        let about = About::prefixed(prefix, &sample.name, series::help(&sample.name).unwrap_or_default());
-        families.number(about, labels.into_iter().chain(own).collect(), sample.value);
+    for (series, value) in status.last_runs.get(pattern).iter().flat_map(|run| &run.samples) {
+        if families.takes(About::prefixed(prefix, &series.name, "")) {
+            let own = series.labels.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+            let about = About::prefixed(prefix, &series.name, series::help(&series.name).unwrap_or_default());
+            families.number(about, labels.into_iter().chain(own).collect(), *value);
+        }
     }
 }
 

@@ -64,7 +64,9 @@ pub(super) async fn release(
     let (entry, lease) = admit(&app, &name, &headers, &body)?;
     if entry.lease_slot.release(&lease.holder) && lease.did_not_start {
         let (plan, revision) = (&entry.plan, text::one_line(&lease.revision, MOST_REVISION_CHARS));
-        entry.publish(Summary::failed_start(&plan.target, &plan.patterns[0], &revision, 0, unix_seconds()));
+        entry.publish(
+            Summary::failed_start(&plan.target, &plan.patterns[0], &revision, 0, unix_seconds()).into(),
+        );
     }
     Ok(())
 }
@@ -77,7 +79,7 @@ pub(super) async fn answers(
 ) -> Result<Json<Option<Summary>>, Refusal> {
     let latest =
         authorize(&app, &name, &headers)?.and_then(|entry| entry.status().last_runs.remove(answers::PATTERN));
-    Ok(Json(latest.map(|run| run.summary.clone())))
+    Ok(Json(latest.map(|run| Summary::clone(&run.summary))))
 }
 
 fn admit(app: &App, name: &str, headers: &HeaderMap, body: &str) -> Result<(Arc<Entry>, Lease), Refusal> {

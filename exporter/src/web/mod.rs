@@ -3,6 +3,7 @@
 mod access;
 mod control;
 mod landing;
+mod listener;
 
 use std::{
     io,
@@ -13,18 +14,22 @@ use std::{
 
 use axum::{
     Router,
+    body::Body,
     extract::State,
     http::{HeaderMap, StatusCode, header},
     middleware,
     response::{IntoResponse, Response},
     routing::{get, post, put},
 };
+use futures_util::{FutureExt, StreamExt, stream};
 use infercanary_model::{lease, run};
 use infercanary_probe::local_gpus;
 use tls_listener::TlsListener;
 use tokio::sync::{mpsc, oneshot};
+use tower_http::{CompressionLevel, compression::CompressionLayer};
 
 pub use self::access::Access;
+use self::listener::Impatient;
 use crate::{Command, Error, Options, lock, metrics::Scrape, shard, state::Shared};
 
 const RUNS_PATH: &str = "/api/v1/runs";
@@ -90,17 +95,18 @@ impl Server {
         }
         // Kubernetes and other replicas have no password, and a gate has its token.
         let routes = guarded
-            .route("/-/healthy", get(async || "Healthy.\n"))
+            .route("/-/healthy", get(healthy))
             .route("/-/ready", get(async || "Ready.\n"))
             .route(shard::PATH, get(own_shard))
             .route(&format!("{}/{{target}}", lease::PATH), put(control::claim).delete(control::release))
             .route(&format!("{}/{{target}}/{}", lease::PATH, lease::ANSWERS), get(control::answers))
+            .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
             .with_state(App { state, commands: commands.clone(), telemetry_path: self.telemetry_path });
         let start = || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             let listener = {
                 let _context = runtime.enter();
-                tokio::net::TcpListener::from_std(self.listener)?
+                Impatient(tokio::net::TcpListener::from_std(self.listener)?)
             };
             let acceptor = self.access.map(Access::acceptor).transpose().map_err(io::Error::other)?.flatten();
             let stopped = async move { commands.closed().await };
@@ -125,13 +131,20 @@ async fn metrics(State(app): State<App>, headers: HeaderMap) -> Response {
     let gpus = local_gpus().await;
     let (began, state) = (Instant::now(), lock(&app.state).clone());
     let accept = headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok()).unwrap_or_default();
-    let answer = Scrape { state, gpus }.answer(accept);
+    let (content_type, parts) = Scrape::new(state, gpus).answer(accept);
     if headers.contains_key("x-prometheus-scrape-timeout-seconds") {
         lock(&app.state).scraped = Some(began);
     }
-    match answer {
-        Some((content_type, body)) => ([(header::CONTENT_TYPE, content_type)], body).into_response(),
-        None => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    // Health checks are answered between the parts.
+    let parts = stream::iter(parts).then(|part| tokio::task::yield_now().map(|()| part));
+    ([(header::CONTENT_TYPE, content_type)], Body::from_stream(parts)).into_response()
+}
+
+async fn healthy(State(app): State<App>) -> (StatusCode, &'static str) {
+    let targets = lock(&app.state).targets.clone();
+    match targets.values().any(|entry| entry.update(|status| status.is_dead)) {
+        true => (StatusCode::INTERNAL_SERVER_ERROR, "A target's worker has died; see the log.\n"),
+        false => (StatusCode::OK, "Healthy.\n"),
     }
 }
 

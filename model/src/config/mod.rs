@@ -60,6 +60,11 @@ pub struct Config {
     #[schemars(with = "String")]
     #[default(Duration::from_millis(100))]
     pub max_lag: Duration,
+    /// Between the tiny requests with which the exporter watches each target. 0s sends none.
+    #[serde(deserialize_with = "crate::duration::read")]
+    #[schemars(with = "String")]
+    #[default(Duration::from_secs(3))]
+    pub heartbeat: Duration,
     /// The servers to measure.
     pub targets: Vec<Target>,
     /// The traffic to send. The default is the built-in patterns.
@@ -166,6 +171,11 @@ impl Config {
     fn first_fault(&self) -> Result<(), String> {
         check_wait("scrape_interval", self.scrape_interval)?;
         check_wait("max_lag", self.max_lag)?;
+        if !self.heartbeat.is_zero()
+            && !(Duration::from_millis(10)..=limits::TIMEOUT).contains(&self.heartbeat)
+        {
+            return Err("`heartbeat` must be from 10ms to 1h, or 0s for none".into());
+        }
         check_names("target", self.targets.iter().map(|target| &target.name), limits::TARGETS)?;
         let mut shapes = 0;
         for target in &self.targets {

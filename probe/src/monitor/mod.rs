@@ -21,6 +21,7 @@ use serde_json::Value;
 use tokio::{sync::mpsc, time::MissedTickBehavior};
 use tokio_util::task::AbortOnDropHandle;
 
+pub(crate) use self::model::{find as find_model, is_listing};
 use self::page::Page;
 pub use self::{model::choose as choose_model, nvml::local_gpus};
 

@@ -3,14 +3,34 @@
 use std::collections::BTreeSet;
 
 use infercanary_io::{Error, http};
-use infercanary_model::{ServedModel, config::Target, limits, text};
+use infercanary_model::{Attempt, Ending, Reason, ServedModel, config::Target, limits, text};
 use reqwest::StatusCode;
 use serde_json::Value;
 
-use super::page::Page;
-use crate::setup::KEY_FIX;
+use super::page::{Fetched, Page};
+use crate::{request, setup::KEY_FIX};
 
-pub(super) async fn find(target: &Target) -> Result<ServedModel, Error> {
+/// Whether the server gives its list. One whose model is named may have none, or keep it from our key.
+pub(crate) async fn is_listing(target: &Target) -> Result<(), Attempt> {
+    let failed = |ending, status, detail| Attempt { ending, status, detail, ..Attempt::default() };
+    let page = Page::new(target, target.api_url("models"), None);
+    let page = page.map_err(|error| failed(Ending::Error(Reason::Client), None, error.to_string()))?;
+    match page.fetch().await {
+        Err(error) if error.is_timeout() => Err(failed(Ending::Timeout, None, http::describe(&error))),
+        Err(error) => {
+            Err(failed(Ending::Error(request::failure(&error).reason), None, http::describe(&error)))
+        }
+        Ok(fetched) if fetched.status.is_success() || (target.model.is_some() && !fetched.is_transient()) => {
+            Ok(())
+        }
+        Ok(Fetched { status, body, .. }) => {
+            let ending = Ending::Error(Reason::of_status(status.as_u16()));
+            Err(failed(ending, Some(status.as_u16()), format!("{status}: {}", page.quote(&body))))
+        }
+    }
+}
+
+pub(crate) async fn find(target: &Target) -> Result<ServedModel, Error> {
     let page = Page::new(target, target.api_url("models"), None)?;
     let unreachable = |cause| Error::Unreachable { url: page.shown(), cause };
     // A server that cannot list its models may still serve one that is named, as may a key that cannot list them.

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BinaryHeap, time::Duration};
 
-use infercanary_model::{Chunks, Ending, Planned, Reason, Usage};
+use infercanary_model::{Attempt, Chunks, Ending, Planned, Reason, Usage};
 
 use crate::{Engine, Event, Finish, Prefix, Request};
 
@@ -19,6 +19,8 @@ struct Flight {
     sent: Duration,
     ends: Duration,
     chunks: Chunks,
+    /// Of a refusal.
+    status: Option<u16>,
     /// What it comes to at `ends`, unless a later event says better.
     ending: Ending,
 }
@@ -58,11 +60,12 @@ impl Flights {
             _ => prefix,
         };
         let output_tokens = planned.output_tokens;
-        let (ends, ending) =
-            match engine.submit(now, Request { id: id as u64, prompt_tokens, output_tokens, prefix }) {
-                Ok(()) => (now + timeout, Ending::Timeout),
-                Err(refusal) => (now, Ending::Error(Reason::of_status(refusal.status()))),
-            };
+        let (ends, ending, status) = match engine
+            .submit(now, Request { id: id as u64, prompt_tokens, output_tokens, prefix })
+        {
+            Ok(()) => (now + timeout, Ending::Timeout, None),
+            Err(refusal) => (now, Ending::Error(Reason::of_status(refusal.status())), Some(refusal.status())),
+        };
         self.flights[id] = Some(Flight {
             sender,
             planned,
@@ -70,6 +73,7 @@ impl Flights {
             sent: now,
             ends,
             chunks: Chunks::default(),
+            status,
             ending,
         });
         self.ends.push(Reverse((ends, id)));
@@ -103,13 +107,17 @@ impl Flights {
     }
 
     /// Takes the request that ends at [`Self::next_end`], unless that entry was stale.
-    pub(super) fn end(&mut self, engine: &mut Engine) -> Option<(Sender, Planned, Ending)> {
+    pub(super) fn end(&mut self, engine: &mut Engine) -> Option<(Sender, Planned, Attempt)> {
         let Reverse((at, id)) = self.ends.pop()?;
         let flight = self.flights[id].take_if(|flight| flight.ends == at)?;
         if flight.ending == Ending::Timeout {
             engine.abort(id as u64);
         }
         self.free.push(id);
-        Some((flight.sender, flight.planned, flight.ending))
+        Some((
+            flight.sender,
+            flight.planned,
+            Attempt { ending: flight.ending, status: flight.status, ..Attempt::default() },
+        ))
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use infercanary_model::{
-    Agenda, Attempt, Calibration, Driver, Ending, Input, Pattern, Planned, Reading, ServerInfo, Wire,
+    Agenda, Attempt, Calibration, Driver, Input, Pattern, Planned, Reading, ServerInfo, Wire,
     schedule::Schedule,
 };
 
@@ -48,7 +48,7 @@ impl World {
     }
 
     /// Runs the server and its users until `until`, or until a canary request ends.
-    pub(super) fn advance(&mut self, until: Duration) -> Option<(Planned, Ending)> {
+    pub(super) fn advance(&mut self, until: Duration) -> Option<(Planned, Attempt)> {
         loop {
             let never = Duration::MAX;
             let (end, user) = (self.flights.next_end().unwrap_or(never), self.users.next_arrival(self.now));
@@ -56,8 +56,8 @@ impl World {
             self.now = until.min(end).min(user).min(step).max(self.now);
             if end <= self.now {
                 match self.flights.end(&mut self.engine) {
-                    Some((Sender::Canary { .. }, planned, ending)) => return Some((planned, ending)),
-                    Some((Sender::User, _, ending)) => self.users.record(&ending),
+                    Some((Sender::Canary { .. }, planned, attempt)) => return Some((planned, attempt)),
+                    Some((Sender::User, _, attempt)) => self.users.record(&attempt.ending),
                     None => {}
                 }
             } else if user <= self.now {
@@ -134,9 +134,7 @@ impl Wire for VirtualWire<'_> {
             Input::LastStage
         } else {
             let ended = self.world.advance(wake.min(now + self.beat));
-            ended.map_or(Input::Beat, |(planned, ending)| {
-                Input::Ended(planned, Attempt { ending, ..Attempt::default() })
-            })
+            ended.map_or(Input::Beat, |(planned, attempt)| Input::Ended(planned, attempt))
         }
     }
 

@@ -1,11 +1,17 @@
 //! From a degrading server to Alertmanager, with every part real but the server.
 
-use std::{fs, net::SocketAddr, process::Command, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fs,
+    net::SocketAddr,
+    process::Command,
+    time::{Duration, Instant},
+};
 
 use infercanary_sim::Faults;
 use serde_json::{Value, json};
 
-use super::{backfill, lines, list, prompt_rules};
+use super::{list, prompt_rules};
 use crate::support::{
     process::{Process, free_address, tool, wait_until},
     programs::{Exporter, pattern, simulator},
@@ -17,11 +23,11 @@ async fn get(url: String) -> Value {
 }
 
 /// Starts Alertmanager, and a Prometheus with the shipped rules.
-async fn watch(exporter: &Exporter) -> (SocketAddr, SocketAddr, [Process; 2]) {
+async fn watch(exporter: &Exporter, interval: &str) -> (SocketAddr, SocketAddr, [Process; 2]) {
     let folder = &exporter.desk.path("");
     let (manager, prometheus) = (free_address(), free_address());
     let settings = json!({
-        "global": {"scrape_interval": "250ms", "evaluation_interval": "250ms"},
+        "global": {"scrape_interval": interval, "evaluation_interval": interval},
         "rule_files": prompt_rules(folder),
         "alerting": {"alertmanagers": [{"static_configs": [{"targets": [manager]}]}]},
         "scrape_configs": [{"job_name": "infercanary", "static_configs": [{"targets": [exporter.address]}]}],
@@ -65,25 +71,15 @@ async fn a_tail_that_degrades_while_the_median_holds_reaches_alertmanager() {
     let exporter = Exporter::start(&config).await;
     let median = async || exporter.sum("last_run_latency_seconds", &["\"ttft\"", "p50"]).await.unwrap();
 
-    // What is measured now stands in for yesterday.
-    let tails = wait_until("there are tails", async || {
-        Some(lines(&exporter, &["infercanary_tail_seconds"]).await)
-            .filter(|lines| lines.len() == 2)
-            .ok_or("none".into())
-    })
-    .await;
-    let (folder, healthy_median) = (&exporter.desk.path(""), median().await);
-    backfill(&folder.join("data"), &tails, 1);
-
-    let (manager, prometheus, _processes) = watch(&exporter).await;
+    let (manager, prometheus, _processes) = watch(&exporter, "250ms").await;
     let alerts = async || get(format!("http://{manager}/api/v2/alerts")).await;
-
-    let judged = "infercanary_tail_seconds<ignoring(job,instance)cell:infercanary_tail_seconds:limit";
     wait_until("both tails are within their limits", async || {
+        let judged = "infercanary_tail_seconds<infercanary_tail_limit_seconds";
         let answer = get(format!("http://{prometheus}/api/v1/query?query={judged}")).await;
         (list(&answer["data"]["result"]).len() == 2).then_some(()).ok_or(answer.to_string())
     })
     .await;
+    let healthy_median = median().await;
     assert_eq!(alerts().await, json!([]));
 
     let degraded = Faults { request_stall_share: 0.2, request_stall: Duration::from_secs(1), ..healthy };
@@ -110,7 +106,7 @@ async fn replies_that_turn_to_junk_reach_alertmanager() {
         server.url()
     );
     let exporter = Exporter::start(&format!("{settings}\n{}{target}", pattern(10, 200, ""))).await;
-    let (manager, prometheus, _processes) = watch(&exporter).await;
+    let (manager, prometheus, _processes) = watch(&exporter, "250ms").await;
     let alerts = async || get(format!("http://{manager}/api/v2/alerts")).await;
     wait_until("all answers are sound", async || {
         let answer =
@@ -137,5 +133,48 @@ async fn replies_that_turn_to_junk_reach_alertmanager() {
     assert!(
         exporter.get("/api/v1/answers").await.contains("!!!!")
             && exporter.runs(1).await[0].delivery == Some(1.0)
+    );
+}
+
+#[tokio::test]
+#[ignore = "takes up to half an hour of real time; docs/alerts.md has its result"]
+async fn with_the_defaults_each_outage_reaches_alertmanager_in_time() {
+    let fails = |error_share, error_status| Faults { error_share, error_status, ..Faults::default() };
+    let hung =
+        Faults { request_stall_share: 1.0, request_stall: Duration::from_secs(600), ..Faults::default() };
+    let outages = [
+        ("down", fails(0.0, 500), "connect", 180),
+        ("hung", hung, "timeout", 180),
+        ("crash-loop", fails(1.0, 502), "http_502", 180),
+        ("third", fails(1.0 / 3.0, 502), "http_502", 180),
+        ("twentieth", fails(0.05, 500), "http_5xx", 1800),
+    ];
+    let mut servers = BTreeMap::from_iter(
+        outages.iter().map(|outage| outage.0).chain(["healthy"]).map(|name| (name, simulator(""))),
+    );
+    let targets =
+        Vec::from_iter(servers.iter().map(|(name, server)| json!({"name": name, "url": server.url()})));
+    let exporter = Exporter::start(&json!({"targets": targets}).to_string()).await;
+    let (manager, _, _processes) = watch(&exporter, "15s").await;
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    outages.iter().for_each(|(name, faults, ..)| servers[name].set_faults(*faults).unwrap());
+    servers.remove("down");
+    let (began, mut pages) = (Instant::now(), BTreeMap::new());
+    while pages.len() < outages.len() && began.elapsed().as_secs() < 1800 {
+        servers["crash-loop"].set_faults(fails((began.elapsed().as_secs() % 120 < 88).into(), 502)).unwrap();
+        let alerts = get(format!("http://{manager}/api/v2/alerts")).await;
+        for alert in list(&alerts).iter().filter(|alert| alert["labels"]["severity"] == "critical") {
+            let [target, said] = [&alert["labels"]["target"], &alert["annotations"]["description"]]
+                .map(|text| text.as_str().unwrap().to_owned());
+            pages.entry(target).or_insert((began.elapsed().as_secs(), said));
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    println!("{pages:#?}");
+    assert!(!pages.contains_key("healthy"));
+    assert!(
+        outages
+            .iter()
+            .all(|(name, _, cause, goal)| pages[*name].0 <= *goal && pages[*name].1.contains(cause))
     );
 }

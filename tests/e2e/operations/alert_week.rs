@@ -1,7 +1,7 @@
-//! The regression alert over simulated days: the default patterns and hold-back policy on virtual time,
+//! The regression alert over simulated weeks: the default patterns and hold-back policy on virtual time,
 //! the exporter's own tails, and the shipped rules under promtool.
 
-use std::{collections::BTreeMap, f64::consts::TAU, fs, ops::Range, process::Command, time::Duration};
+use std::{f64::consts::TAU, time::Duration};
 
 use infercanary_exporter::{HoldBack, Tails};
 use infercanary_model::{
@@ -13,26 +13,56 @@ use infercanary_model::{
 };
 use infercanary_sim::{Faults, Player, Profile};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
-use serde_json::json;
+use rand_distr::StandardNormal;
 
-use super::files;
-use crate::support::process::tool;
+use super::promtool::Series;
 
 /// Rounds in a day and in an hour.
 const DAY: usize = 144;
 const HOUR: usize = 6;
-/// How many rounds a regression is followed for.
-const FOLLOWED: usize = 12;
 /// Requests a second that would take all of the simulator's time.
 const CAPACITY: f64 = 18.2;
+/// How much longer a regression makes a tail.
+const LONGER: f64 = 1.3;
 
-/// From 1 request a second at midnight to 10 at noon. The canary holds back from about 6.5.
-fn users(round: usize) -> f64 {
-    5.5 - 4.5 * (TAU * round as f64 / DAY as f64).cos()
+/// What a round meets.
+#[derive(Clone, Copy)]
+struct Conditions {
+    /// Requests a second of others.
+    users: f64,
+    faults: Faults,
+}
+
+/// From 1 request a second at midnight to 10 at noon, with up to 10% more or fewer each day and 40% fewer at weekends.
+/// Once a day a rolling restart fails a tenth of a round, and leaves the server about 2% faster or slower.
+fn conditions(seed: u64, round: usize) -> Conditions {
+    let of_day = |day: usize| {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(seed << 32 | day as u64);
+        let speed = (0.02 * random.sample::<f64, _>(StandardNormal)).exp();
+        (random.random_range(0.9..1.1), random.random_range(0..DAY), speed)
+    };
+    let (day, time) = (round / DAY, round % DAY);
+    let (level, restart, speed) = of_day(day + 1);
+    let users =
+        level * if day % 7 < 5 { 1.0 } else { 0.6 } * (5.5 - 4.5 * (TAU * time as f64 / DAY as f64).cos());
+    let slowdown = if time < restart { of_day(day).2 } else { speed };
+    Conditions {
+        users,
+        faults: Faults {
+            slowdown,
+            error_share: if time == restart { 0.1 } else { 0.0 },
+            ..Faults::default()
+        },
+    }
 }
 
 /// One round with 3% noise on each step and on the whole. One round in ten meets a stall of 1 to 5 seconds.
-fn play(seed: u64, round: usize, users: f64, mut faults: Faults, tails: &mut Tails) -> Vec<Run> {
+fn play(
+    seed: u64,
+    round: usize,
+    Conditions { users, mut faults }: Conditions,
+    tails: &mut Tails,
+) -> Vec<Run> {
     let seed = seed * 100_000 + round as u64;
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
     if random.random_bool(0.1) {
@@ -47,205 +77,154 @@ fn play(seed: u64, round: usize, users: f64, mut faults: Faults, tails: &mut Tai
     player.world.users.set_rate(users);
     player.wait(Duration::from_secs(10));
     let run = |pattern| {
-        let run = player.run(&pattern, seed_of_round(round as u64));
-        tails.add(&pattern, &run);
+        let mut run = player.run(&pattern, seed_of_round(round as u64));
+        run.summary.ended += 600.0 * round as f64;
+        tails.add(&run);
         run
     };
     builtin::all(Size::Gentle).into_iter().map(run).collect()
 }
 
-/// The values of each tail by round, under its labels.
-#[derive(Clone, Default)]
-struct Series(BTreeMap<String, Vec<String>>);
-
-impl Series {
-    fn note(&mut self, round: usize, tails: &Tails) {
-        for tail in tails.get() {
-            let labels =
-                format!("pattern={:?},shape={:?},metric=\"{}\"", tail.pattern, tail.shape, tail.metric);
-            let values = self.0.entry(labels).or_default();
-            values.resize(round, "_".into());
-            values.push(tail.seconds.to_string());
-        }
+fn note(series: &mut Series, target: &str, round: usize, tails: &Tails) {
+    let judged = tails.judged();
+    for tail in judged.tails {
+        let labels = format!(
+            "target={target:?},pattern={:?},shape={:?},metric=\"{}\"",
+            tail.pattern, tail.shape, tail.metric
+        );
+        series.set("infercanary_tail_seconds", &labels, round, tail.seconds);
+        tail.limit
+            .into_iter()
+            .for_each(|limit| series.set("infercanary_tail_limit_seconds", &labels, round, limit));
     }
-
-    /// Blanks all but these rounds and the same hours of earlier days, which saves promtool most of its time.
-    fn keep_history_of(&mut self, rounds: &Range<usize>) {
-        let near = rounds.start - 2 * HOUR..rounds.end + 2 * HOUR;
-        let is_read =
-            |round| rounds.contains(&round) || (1..=7).any(|day| near.contains(&(round + day * DAY)));
-        for values in self.0.values_mut() {
-            values
-                .iter_mut()
-                .enumerate()
-                .filter(|(round, _)| !is_read(*round))
-                .for_each(|(_, value)| *value = "_".into());
-        }
+    for (metric, share) in judged.joint {
+        series.set(
+            "infercanary_tails_of_limit_ratio",
+            &format!("target={target:?},metric=\"{metric}\""),
+            round,
+            share,
+        );
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Regression {
-    /// Slower steps, by as much as makes the end-to-end time of `steady` 50% longer.
-    Slower,
-    /// One request in ten stalls, by as much as makes its TTFT p95 50% longer. The median holds.
-    TailOnly,
-}
-
-impl Regression {
-    /// `healthy` is the TTFT of `steady` at this hour.
-    fn faults(self, round: usize, healthy: &Histogram) -> Faults {
-        let at = |quantile| healthy.quantile(quantile, 0, 0.0).unwrap();
-        match self {
-            // Slower steps also make larger batches, the more so under load.
-            Self::Slower => {
-                Faults { slowdown: 1.5 / (1.0 + 0.5 * (users(round) + 1.0) / CAPACITY), ..Faults::default() }
-            }
-            // The new p95 is the median of the stalled tenth.
-            Self::TailOnly => Faults {
-                request_stall_share: 0.1,
-                request_stall: Duration::from_secs_f64(1.5 * at(0.95) - at(0.5)),
-                ..Faults::default()
-            },
-        }
-    }
+/// The two regressions of a healthy hour, in which `steady` had this TTFT.
+fn regressions(healthy: Conditions, ttft: &Histogram) -> [(&'static str, Conditions); 2] {
+    let (Conditions { users, faults }, at) = (healthy, |quantile| ttft.quantile(quantile, 0, 0.0).unwrap());
+    // Slower steps also make larger batches, the more so under load.
+    let slowdown = faults.slowdown * LONGER / (1.0 + (LONGER - 1.0) * (users + 1.0) / CAPACITY);
+    // The new p95 is the median of the stalled tenth.
+    let request_stall = Duration::from_secs_f64(LONGER * at(0.95) - at(0.5));
+    [
+        ("slower steps", Conditions { users, faults: Faults { slowdown, ..faults } }),
+        (
+            "a tenth stalls",
+            Conditions { users, faults: Faults { request_stall_share: 0.1, request_stall, ..faults } },
+        ),
+    ]
 }
 
 struct Outcome {
-    /// How often the alert began on the healthy target.
-    false_alarms: usize,
-    /// For each regression, its hour of the day and the round in which the alert first fired.
-    found: Vec<(Regression, usize, usize)>,
+    /// How often the alert began on the healthy target, in each week after the history.
+    false_alarms: Vec<usize>,
+    /// Each regression's kind and hour of the day, and whether the alert fired within an hour.
+    found: Vec<(&'static str, usize, bool)>,
 }
 
-/// Plays healthy days, and branches off both regressions at each of the `onsets`.
-fn study(seed: u64, days: usize, onsets: &[usize]) -> Outcome {
-    let (mut tails, mut series, mut forks) = (Tails::default(), Series::default(), Vec::new());
-    let mut ttft = vec![Histogram::default(); DAY];
-    for round in 0..days * DAY {
-        forks.extend(onsets.contains(&round).then(|| (round, tails.clone(), series.clone())));
-        let steady = play(seed, round, users(round), Faults::default(), &mut tails).remove(0);
-        ttft[round % DAY]
-            .merge(&steady.detail.unwrap().histograms["small"][&Metric::ServedTtft].open().unwrap());
-        series.note(round, &tails);
-    }
-    let mut targets = vec![("healthy".to_string(), series, 0..0)];
-    let mut cases = Vec::new();
-    for (onset, tails, series) in forks {
-        let mut healthy = Histogram::default();
-        (onset..onset + HOUR).for_each(|round| healthy.merge(&ttft[round % DAY]));
-        for regression in [Regression::Slower, Regression::TailOnly] {
-            let (mut tails, mut series, rounds) = (tails.clone(), series.clone(), onset..onset + FOLLOWED);
-            for round in rounds.clone() {
-                play(seed, round, users(round), regression.faults(round, &healthy), &mut tails);
-                series.note(round, &tails);
+/// Plays days of history and then `days` more, in which both regressions branch off every `spacing` rounds.
+fn study(seed: u64, history: usize, days: usize, spacing: usize) -> Outcome {
+    let (mut tails, mut healthy, mut regressed, mut cases) =
+        (Tails::default(), Series::default(), Series::default(), Vec::new());
+    let judged = history * DAY..(history + days) * DAY;
+    for round in 0..judged.end {
+        if judged.contains(&round) && round % spacing == 0 {
+            let mut ttft = Histogram::default();
+            for later in round..round + HOUR {
+                let steady = play(seed, later, conditions(seed, later), &mut Tails::default()).remove(0);
+                ttft.merge(&steady.detail.unwrap().histograms["small"][&Metric::ServedTtft].open().unwrap());
             }
-            series.keep_history_of(&rounds);
-            cases.push((regression, onset % DAY / HOUR));
-            targets.push((format!("case{}", cases.len()), series, rounds));
+            for kind in 0..2 {
+                let mut tails = tails.clone();
+                for step in 0..HOUR {
+                    let (name, conditions) = regressions(conditions(seed, round + step), &ttft)[kind];
+                    play(seed, round + step, conditions, &mut tails);
+                    cases.extend((step == 0).then_some((name, round % DAY / HOUR)));
+                    note(&mut regressed, &cases.len().to_string(), step, &tails);
+                }
+            }
         }
-    }
-    let counts = evaluate(&targets, 0..days + 1);
-    let count = |target: &str| counts.get(target).copied().unwrap_or(0);
-    let found = (1..).zip(cases).map(|(case, (kind, hour))| (kind, hour, count(&format!("case{case}")) + 1));
-    Outcome { false_alarms: count("healthy"), found: found.collect() }
-}
-
-/// By target, in these days: the alerts that began on the healthy one, and the others' regressed rounds
-/// without an alert.
-fn evaluate(targets: &[(String, Series, Range<usize>)], days: Range<usize>) -> BTreeMap<String, usize> {
-    // One that is never an alert, so that the result is never empty.
-    let mut input =
-        vec![json!({"series": r#"regressed{target="none"}"#, "values": format!("1x{}", days.end * DAY)})];
-    for (target, series, regressed) in targets {
-        for (labels, values) in &series.0 {
-            let name = format!("infercanary_tail_seconds{{target={target:?},{labels}}}");
-            input.push(json!({"series": name, "values": values.join(" ")}));
+        play(seed, round, conditions(seed, round), &mut tails);
+        if judged.contains(&round) {
+            let since = round - judged.start;
+            note(&mut healthy, &(since / (7 * DAY)).to_string(), since % (7 * DAY), &tails);
         }
-        let values = "_ ".repeat(regressed.start) + &"1 ".repeat(regressed.len());
-        input.push(json!({"series": format!("regressed{{target={target:?}}}"), "values": values}));
     }
     let firing = r#"ALERTS{alertname="InfercanaryTailRegressed",alertstate="firing"}"#;
-    let began =
-        format!(r#"({firing} unless {firing} offset 10m) and on (target) ALERTS{{target="healthy"}}"#);
-    let unseen = format!("regressed unless on (target) last_over_time({firing}[2h])");
-    let expr = format!("sum by (target) (count_over_time((({began}) or ({unseen}))[{}d:10m]))", days.len());
-    // promtool prints a result only where it is not the expected one, so none is expected.
-    let case = json!({"expr": expr, "eval_time": format!("{}m", days.end * 1440 - 10), "exp_samples": []});
-    let test = json!({"interval": "10m", "input_series": input, "promql_expr_test": [case]});
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let suite = json!({
-        "rule_files": files("alerts"),
-        "group_eval_order": ["infercanary-history", "infercanary-targets", "infercanary-canary"],
-        "evaluation_interval": "10m",
-        "tests": [test],
-    });
-    fs::write(&file, suite.to_string()).unwrap();
-    let output = Command::new(tool("promtool")).args(["test", "rules"]).arg(file.path()).output().unwrap();
-    let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    let (_, got) = said.split_once("got: ").unwrap_or_else(|| panic!("{said}"));
-    let sample = |sample: &str| {
-        let (target, count) = sample.split_once("\"} ").unwrap();
-        (target.into(), count.trim_end_matches([',', ' ', '\n']).parse::<f64>().unwrap() as usize)
-    };
-    got.split("{target=\"").skip(1).map(sample).collect()
-}
-
-#[test]
-fn three_days_are_quiet_and_a_lasting_regression_fires_within_six_rounds() {
-    let outcome = study(11, 3, &[2, 7, 12, 19].map(|hour| 2 * DAY + hour * HOUR));
-    assert!(outcome.false_alarms <= 1, "{} false alarms", outcome.false_alarms);
-    assert!(outcome.found.iter().all(|(.., round)| (2..=6).contains(round)), "{:?}", outcome.found);
-}
-
-/// With seeds that had no part in choosing the rules.
-fn ten<T: Send>(week: impl Fn(u64) -> T + Sync) -> Vec<T> {
-    std::thread::scope(|scope| {
-        let halves = [401..406, 406..411].map(|seeds| scope.spawn(|| seeds.map(&week).collect::<Vec<_>>()));
-        halves.into_iter().flat_map(|half| half.join().unwrap()).collect()
-    })
-}
-
-#[test]
-#[ignore = "takes minutes"]
-fn ten_weeks() {
-    // Every fifth hour from the second day on, so that five weeks hold each hour of the day once.
-    let onsets = |seed: u64| {
-        let hours = (seed as usize % 5..24).step_by(5);
-        hours.map(|hour| (1 + (hour + seed as usize) % 6) * DAY + hour * HOUR).collect::<Vec<_>>()
-    };
-    let weeks = ten(|seed| study(seed, 7, &onsets(seed)));
-    let false_alarms: Vec<_> = weeks.iter().map(|week| week.false_alarms).collect();
-    println!("false alarms by week: {false_alarms:?}");
-    for kind in [Regression::Slower, Regression::TailOnly] {
-        let cases = weeks.iter().flat_map(|week| &week.found).filter(|case| case.0 == kind);
-        let mut rounds: Vec<_> = cases.map(|(_, hour, round)| (*round, *hour)).collect();
-        rounds.sort();
-        let (timely, late) = rounds.split_at(rounds.partition_point(|(round, _)| *round <= 6));
-        let median = rounds[rounds.len() / 2].0;
-        println!("{kind:?}: {} of {} within six rounds, median {median}", timely.len(), rounds.len());
-        println!("  later, as (round, hour), with round {} for never: {late:?}", FOLLOWED + 1);
+    let began = healthy.evaluate(
+        600,
+        days.min(7) * DAY,
+        &format!("count_over_time(({firing} unless {firing} offset 10m)[7d:10m])"),
+    );
+    let fired = regressed.evaluate(600, HOUR, firing);
+    Outcome {
+        false_alarms: (0..days.div_ceil(7))
+            .map(|week| began.get(&week.to_string()).map_or(0, |count| *count as usize))
+            .collect(),
+        found: (1..)
+            .zip(cases)
+            .map(|(case, (kind, hour))| (kind, hour, fired.contains_key(&case.to_string())))
+            .collect(),
     }
-    assert!(false_alarms.iter().all(|count| *count <= 1));
-    assert!(weeks.iter().flat_map(|week| &week.found).all(|(.., round)| *round <= 6));
 }
 
-/// Each day has up to 10% more or fewer users, and a weekend day 40% fewer. A first week gives the history.
 #[test]
-#[ignore = "takes minutes, and one week misses its aim: see docs/alerts.md"]
+fn a_third_day_is_quiet_and_most_regressions_fire_within_an_hour() {
+    let outcome = study(11, 2, 1, 6 * HOUR);
+    assert!(outcome.false_alarms[0] <= 1, "{:?} false alarms", outcome.false_alarms);
+    assert!(outcome.found.iter().filter(|case| !case.2).count() <= 1, "{:?}", outcome.found);
+}
+
+#[test]
+#[ignore = "takes minutes; docs/alerts.md has its result"]
 fn unequal_days() {
-    let false_alarms = ten(|seed| {
-        let (mut tails, mut series) = (Tails::default(), Series::default());
-        let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
-        for day in 0..14 {
-            let level = random.random_range(0.9..1.1) * if day % 7 < 5 { 1.0 } else { 0.6 };
-            for round in day * DAY..(day + 1) * DAY {
-                play(seed, round, level * users(round), Faults::default(), &mut tails);
-                series.note(round, &tails);
-            }
-        }
-        evaluate(&[("healthy".into(), series, 0..0)], 7..14).get("healthy").copied().unwrap_or(0)
+    // These seeds had no part in choosing the rule. Regressions are 17 hours apart, so they meet every hour of the day.
+    let halves = std::thread::scope(|scope| {
+        [1, 2].map(|seed| scope.spawn(move || study(seed, 7, 7, 5 * HOUR))).map(|half| half.join().unwrap())
     });
-    println!("false alarms by week of unequal days: {false_alarms:?}");
-    assert!(false_alarms.iter().all(|count| *count <= 1));
+    let false_alarms = Vec::from_iter(halves.iter().flat_map(|half| &half.false_alarms));
+    println!("false alarms by week: {false_alarms:?}");
+    let shares = ["slower steps", "a tenth stalls"].map(|kind| {
+        let cases = Vec::from_iter(halves.iter().flat_map(|half| &half.found).filter(|case| case.0 == kind));
+        let missed = Vec::from_iter(cases.iter().filter(|case| !case.2).map(|case| case.1));
+        println!(
+            "{kind}: {} of {} within an hour; missed at the hours {missed:?}",
+            cases.len() - missed.len(),
+            cases.len()
+        );
+        1.0 - missed.len() as f64 / cases.len() as f64
+    });
+    assert!(false_alarms.iter().all(|count| **count <= 1) && shares.iter().all(|share| *share >= 0.95));
+}
+
+#[test]
+fn on_a_large_busy_server_every_shape_has_its_tails_within_a_day() {
+    let (mut tails, mut running) = (Tails::default(), 0.0);
+    // Steps of a larger batch cost less than by default, as on a larger GPU.
+    let profile =
+        Profile::from_yaml("sim-step-ms: 25\nsim-request-ms: 0.1\nsim-prompt-token-ms: 0.005").unwrap();
+    let mut patterns = builtin::all(Size::Gentle);
+    patterns.extend(builtin::named(builtin::AGENT, Size::Gentle));
+    let mut player = Player::new(profile).unwrap();
+    player.driver.admission = Some(Box::new(HoldBack::new(10.0)));
+    player.world.users.set_rate(21.0);
+    player.wait(Duration::from_secs(20));
+    let rounds = (1..=DAY).find(|round| {
+        for pattern in &patterns {
+            let run = player.run(pattern, seed_of_round(*round as u64));
+            running = run.summary.figures.get(infercanary_model::Figure::MeanRunning).unwrap();
+            tails.add(&run);
+        }
+        tails.judged().tails.len() == 2 * patterns.iter().map(|pattern| pattern.shapes.len()).sum::<usize>()
+    });
+    println!("{rounds:?} rounds with {running:.0} running");
+    assert!(rounds.is_some() && running > 90.0);
 }

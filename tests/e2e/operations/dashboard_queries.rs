@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{backfill, dashboards, list, output, prompt_rules, rules};
+use super::{dashboards, list, output, prompt_rules, rules};
 use crate::support::{
     process::{tool, wait_until},
     programs::{Exporter, simulator},
@@ -22,13 +22,14 @@ fn config(main: &str, other: &str, revision: &str) -> String {
         "
         scrape_interval: 250ms
         max_lag: 1m
+        heartbeat: 100ms
         targets:
-          - {{name: main, url: '{main}', dedicated: true, gpus: {{url: '{main}/gpu/metrics'}}, price_per_hour: 2}}
+          - {{name: main, url: '{main}', interval: 0s, token_budget: 100000000000, busy_at: 1000, gpus: {{url: '{main}/gpu/metrics'}}, price_per_hour: 2}}
           - {{name: other, url: '{other}', dedicated: true, sleeps: {{after: 1s}}, revision: {revision}}}
         patterns:
           - name: steady
-            stages: [{{duration: 1s, rate: 30}}]
-            shapes: [{{name: small, prompt_tokens: 16, output_tokens: 32}}]
+            stages: [{{duration: 500ms, rate: 60}}]
+            shapes: [{{name: small, prompt_tokens: 40, output_tokens: 8, conversation: {{turns: 2, new_tokens: 4}}}}]
             max_in_flight: 100
         objectives: [{{measure: ttft_p95, under: 500ms}}]"
     )
@@ -105,15 +106,10 @@ async fn every_query_and_rule_has_data_on_prometheus_2_and_3_with_and_without_na
     let (main, other) = (simulator("sim-error-share: 0.05"), simulator("sim-seed: 1"));
     let exporter = Exporter::start(&config(&main.url(), &other.url(), "one")).await;
     let (folder, start) = (&exporter.desk.path(""), now());
-    // A week in which the tails were far lower, so that there is an alert to show.
-    let history = ["served_ttft", "served_e2e"].map(|metric| {
-        format!(r#"infercanary_tail_seconds{{target="main",pattern="steady",shape="small",metric="{metric}"}} 0.001"#)
-    });
     let mut stores = Vec::new();
     for flavour in [Flavour::Two, Flavour::Three] {
         for native_histograms in [true, false] {
             let data = folder.join(format!("data{}", stores.len()));
-            backfill(&data, &history, 7);
             let options = Options {
                 flavour,
                 native_histograms,

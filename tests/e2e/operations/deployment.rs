@@ -39,8 +39,7 @@ async fn start(pod: &Value, root: &Path) -> (Process, String) {
     let container = &pod["containers"][0];
     let mut command = Command::new(EXPORTER);
     for argument in list(&container["args"]).iter().map(|argument| argument.as_str().unwrap()) {
-        let argument =
-            argument.replace("$(POD_INDEX)", "0").replace("=/etc/", &format!("={}/etc/", root.display()));
+        let argument = argument.replace("$(POD_INDEX)", "0").replace("=/", &format!("={}/", root.display()));
         // The peers' names resolve only in a cluster, so they become a loopback port where nothing listens.
         let peers = format!("--shard.peers=http://127.0.0.{{index}}:{}", free_address().port());
         command.arg(if argument.starts_with("--shard.peers=") { peers } else { argument });

@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, net::TcpListener};
 
-use super::lines;
 use crate::support::{
     process::{Process, free_address, wait_for, wait_until},
     programs::{Desk, EXPORTER, Exporter, listening, pattern, simulator},
@@ -109,4 +108,10 @@ async fn a_replica_whose_certificate_is_not_trusted_has_not_stopped() {
     assert_eq!(server.stats().prompt_tokens, 0);
     drop(surplus);
     first.runs(1).await;
+}
+
+/// The lines of the exporter's metrics page that hold all of `parts`.
+async fn lines(exporter: &Exporter, parts: &[&str]) -> Vec<String> {
+    let wanted = |line: &&str| !line.starts_with('#') && parts.iter().all(|part| line.contains(part));
+    exporter.get("/metrics").await.lines().filter(wanted).map(String::from).collect()
 }

@@ -1,23 +1,22 @@
 //! The dashboards, alerts and deployment files, as shipped.
 
 mod alert_live;
+mod alert_outages;
 mod alert_rules;
 mod alert_week;
 mod dashboard_queries;
 mod dashboard_types;
 mod deployment;
 mod fleet;
+mod promtool;
 
 use std::{
     fs,
     path::{Path, PathBuf},
     process::Command,
-    time::SystemTime,
 };
 
 use serde_json::Value;
-
-use crate::support::{process::tool, programs::Exporter};
 
 fn shipped(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -70,22 +69,4 @@ fn output(command: &mut Command) -> String {
     let [out, error] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     assert!(output.status.success(), "{command:?}\n{out}{error}");
     out.into()
-}
-
-/// Writes lines of a metrics page into a Prometheus data folder, as of this time on each of the past days.
-fn backfill(data: &Path, lines: &[String], days: u64) {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
-    let times = || (1..=days).rev().map(|day| now - day * 86_400);
-    let page: String =
-        lines.iter().flat_map(|line| times().map(move |at| format!("{line} {at}\n"))).collect();
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, page + "# EOF\n").unwrap();
-    let create = ["tsdb", "create-blocks-from", "--max-block-duration=200h", "openmetrics"];
-    output(Command::new(tool("promtool")).args(create).args([file.path(), data]));
-}
-
-/// The lines of the exporter's metrics page that hold all of `parts`.
-async fn lines(exporter: &Exporter, parts: &[&str]) -> Vec<String> {
-    let wanted = |line: &&str| !line.starts_with('#') && parts.iter().all(|part| line.contains(part));
-    exporter.get("/metrics").await.lines().filter(wanted).map(String::from).collect()
 }

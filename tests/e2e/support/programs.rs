@@ -22,8 +22,8 @@ pub const INFERCANARY: &str = env!("CARGO_BIN_EXE_infercanary");
 pub const EXPORTER: &str = env!("CARGO_BIN_EXE_infercanary-exporter");
 
 /// Settings that keep a busy test machine from making runs invalid, and let runs follow each other quickly,
-/// with no check of answers between them.
-pub const PATIENT: &str = "max_lag: 60s\nscrape_interval: 100ms\nanswers: false\n";
+/// with no check of answers or heartbeat between them.
+pub const PATIENT: &str = "max_lag: 60s\nscrape_interval: 100ms\nanswers: false\nheartbeat: 0s\n";
 
 /// A simulator in the test's own process.
 pub fn simulator(profile: &str) -> Server {
@@ -81,7 +81,7 @@ impl Desk {
     pub fn command(&self, program: impl AsRef<Path>, arguments: &str) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(&self.0).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
-        command.args(arguments.split_whitespace());
+        command.env("XDG_STATE_HOME", self.path("state")).args(arguments.split_whitespace());
         command
     }
 

@@ -12,6 +12,13 @@ pub async fn serve(app: axum::Router) -> SocketAddr {
     address
 }
 
+/// A client that leaves a compressed reply as it came.
+pub fn raw_client() -> reqwest::Client {
+    let transport =
+        infercanary_io::http::Transport::new(&Http::default(), &"http://127.0.0.1".parse().unwrap());
+    transport.unwrap().builder().no_gzip().build().unwrap()
+}
+
 /// A client for servers on loopback.
 pub fn client() -> reqwest::Client {
     infercanary_io::http::client(&Http::default(), &"http://127.0.0.1".parse().unwrap()).unwrap()

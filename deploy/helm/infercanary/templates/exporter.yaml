@@ -28,7 +28,7 @@ spec:
       labels:
         {{- include "infercanary.labels" . | nindent 8 }}
         app.kubernetes.io/component: exporter
-      annotations: {{- merge (dict "checksum/config" (toYaml $files | sha256sum)) .Values.podAnnotations | toYaml | nindent 8 }}
+      annotations: {{ toJson .Values.podAnnotations }}
     spec:
       {{- include "infercanary.pod" . | nindent 6 }}
       # Traffic stops at once, but the exporter waits up to 20 seconds for a last scrape.
@@ -40,6 +40,9 @@ spec:
         - {{- include "infercanary.container" . | nindent 10 }}
           args:
             - --config.file=/etc/infercanary/config/config.yaml
+            # A new pod would lose its tails, at the very change that they should judge.
+            - --config.auto-reload
+            - --storage.path=/var/lib/infercanary
             - --web.listen-address=:{{ .Values.port }}
             - --shard=$(POD_INDEX)/{{ .Values.replicas }}
             - --shard.peers=http://{{ $name }}-{index}.{{ $name }}-pods:{{ .Values.port }}
@@ -60,11 +63,19 @@ spec:
             {{- range $index, $secret := .Values.existingSecrets }}
             - {name: secret-{{ $index }}, mountPath: /etc/infercanary/secrets/{{ $secret }}, readOnly: true}
             {{- end }}
+            - {name: state, mountPath: /var/lib/infercanary}
       volumes:
         - {name: config, configMap: {name: {{ $name }}}}
         {{- range $index, $secret := .Values.existingSecrets }}
         - {name: secret-{{ $index }}, secret: {secretName: {{ quote $secret }}}}
         {{- end }}
+        {{- if not .Values.persistence }}
+        - {name: state, emptyDir: {}}
+        {{- end }}
+  {{- with .Values.persistence }}
+  volumeClaimTemplates:
+    - {metadata: {name: state}, spec: {{ toJson . }}}
+  {{- end }}
 ---
 # For the gate's leases: the first replica has every on-demand target.
 apiVersion: v1

@@ -1,13 +1,16 @@
 //! Rounds against one target, one run at a time.
 
+mod answers;
+mod events;
+
 use std::{
-    sync::{Arc, LazyLock},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use infercanary_io::Error;
 use infercanary_model::{
-    Event, Identity, Pattern, Summary, answers,
+    Pattern, Summary,
     config::Sleeps,
     lease::Lease,
     schedule::{SEEDS, seed_of_round},
@@ -16,28 +19,42 @@ use infercanary_model::{
 use infercanary_probe::Probe;
 use tokio::time::{sleep, sleep_until};
 
+use self::events::observe;
 use crate::{
     live::LivePattern,
-    lock,
-    state::{Activity, Entry, Published},
+    lock, now,
+    state::{Activity, Entry},
+    store::{Part, Store},
     tails::Tails,
 };
 
 /// Between looks at a target that is down or refuses us.
 const RETRY: Duration = Duration::from_secs(5);
-/// Budgets outlive workers, so they count from one moment.
-static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+/// Between two savings of a target's tails.
+const SAVE_TAILS: Duration = Duration::from_secs(1800);
 
 pub(crate) struct Worker {
     pub entry: Arc<Entry>,
     pub probe: Probe,
-    pub tails: Tails,
+    pub store: Store,
+    pub stagger: Stagger,
+    pub tails_saved: Option<Instant>,
+}
+
+/// Keeps the targets of one exporter from sending at the same moments.
+#[derive(Clone, Copy)]
+pub(crate) struct Stagger {
+    /// Before its first round.
+    pub wait: Duration,
+    /// Its place within the interval between rounds, from 0 to 1.
+    pub phase: f64,
 }
 
 impl Worker {
     /// Never returns. Dropping it abandons the run in progress, which is then not published.
     pub(crate) async fn work(mut self) {
         let entry = self.entry.clone();
+        self.restore().await;
         if !entry.plan.target.on_demand {
             return self.on_schedule().await;
         }
@@ -55,18 +72,47 @@ impl Worker {
         }
     }
 
+    /// Takes up what an earlier process stored, unless a reload has handed on what is newer.
+    async fn restore(&self) {
+        let Entry { plan, tails, .. } = &*self.entry;
+        if lock(tails).is_none() {
+            let (budget, stored) = tokio::join!(
+                self.store.load(&plan.target, Part::Budget),
+                self.store.load(&plan.target, Part::Tails)
+            );
+            self.entry.update(|status| status.budget = budget);
+            *lock(tails) = Some(stored);
+        }
+        self.change_tails(|tails| tails.keep_only(&plan.patterns));
+    }
+
+    fn change_tails(&self, change: impl FnOnce(&mut Tails)) {
+        let mut tails = lock(&self.entry.tails);
+        change(tails.get_or_insert_default());
+        let judged = tails.get_or_insert_default().judged().into();
+        self.entry.update(|status| status.tails = judged);
+    }
+
     async fn on_schedule(&mut self) {
         let (entry, mut has_slept) = (self.entry.clone(), false);
         let target = &entry.plan.target;
+        sleep(self.stagger.wait).await;
+        // Every target has its first round soon, and then moves to its own place.
+        let mut delay = target.interval().mul_f64(self.stagger.phase).saturating_sub(self.stagger.wait);
         loop {
             let seed = entry.update(|status| seed_of_round(status.rounds));
             self.afford(entry.plan.round_tokens[seed as usize]).await;
-            let next_round = Instant::now() + target.interval();
+            let next_round = Instant::now() + target.interval() + std::mem::take(&mut delay);
             if let Some(sleeps) = target.sleeps {
                 self.wake(sleeps, has_slept).await;
             }
             entry.update(|status| status.rounds += 1);
             self.round(seed).await;
+            if self.tails_saved.is_none_or(|saved| saved.elapsed() > SAVE_TAILS) {
+                let tails = lock(&entry.tails).clone();
+                self.store.save(target, Part::Tails, &tails).await;
+                self.tails_saved = Some(Instant::now());
+            }
             if self.are_answers_due() {
                 self.answers().await;
             }
@@ -112,10 +158,10 @@ impl Worker {
 
     async fn afford(&self, tokens: u64) {
         let plan = &self.entry.plan;
-        let Some(daily) = plan.target.token_budget() else { return };
+        let Some(daily) = plan.budget else { return };
         // Booked on a copy, so that a reload during the wait does not charge for a round never sent.
         let mut budget = self.entry.update(|status| status.budget);
-        let wait = budget.book(EPOCH.elapsed(), tokens, daily);
+        let wait = budget.book(now(), tokens, daily);
         if !wait.is_zero() {
             tracing::info!(
                 "{}: the next round waits {:.0} s for its token budget",
@@ -126,38 +172,7 @@ impl Worker {
             sleep(wait).await;
         }
         self.entry.update(|status| status.budget = budget);
-    }
-
-    /// After their interval, and at once for a new revision, or on a dedicated target a new deployment.
-    fn are_answers_due(&self) -> bool {
-        let (plan, status) = (&self.entry.plan, self.entry.status());
-        let latest = status.last_runs.values().max_by_key(|run| run.at).map(|run| &run.summary.identity);
-        let is_fresh = |asked: &Arc<Published>| {
-            let known = &asked.summary.identity;
-            let is_same = |now: &Identity| {
-                now.revision == known.revision && (!now.dedicated || now.deployment == known.deployment)
-            };
-            plan.answers.as_ref().is_some_and(|answers| asked.at.elapsed() < answers.interval)
-                && latest.is_none_or(is_same)
-        };
-        status.up == Some(true) && !status.last_runs.get(answers::PATTERN).is_some_and(is_fresh)
-    }
-
-    async fn answers(&mut self) {
-        let entry = self.entry.clone();
-        let Some(plan) = &entry.plan.answers else { return };
-        self.afford(plan.tokens).await;
-        entry.update(|status| status.activity = Activity::Running);
-        let asked = self.probe.answers(&plan.questions, &mut |event| observe(&entry, None, event)).await;
-        self.end_run();
-        let Ok(summary) = asked.inspect_err(|error| self.note(Some(error))) else { return };
-        // Each lease of an on-demand target is of another server.
-        if summary.valid && !entry.plan.target.on_demand {
-            let mut watch = entry.status().answers;
-            watch.add(summary.clone().into(), plan.drift_limit);
-            entry.update(|status| status.answers = watch);
-        }
-        entry.publish(summary);
+        self.store.save(&plan.target, Part::Budget, &budget).await;
     }
 
     /// The first waking is not a cold start, as nothing shows that the server was asleep.
@@ -259,9 +274,7 @@ impl Worker {
         let Ok(run) = run.inspect_err(|error| self.note(Some(error))) else { return false };
         // Each lease of an on-demand target is of another server.
         if !entry.plan.target.on_demand {
-            self.tails.add(pattern, &run);
-            let tails = self.tails.get().into();
-            entry.update(|status| status.tails = tails);
+            self.change_tails(|tails| tails.add(&run));
         }
         let summary = run.summary;
         log(&summary);
@@ -270,7 +283,7 @@ impl Worker {
             entry.update(|status| status.up = Some(summary.outcomes.ok > 0));
         }
         entry.lease_slot.report(|progress| progress.last_ended = Some(summary.ended));
-        entry.publish(summary);
+        entry.publish(summary.into());
         true
     }
 
@@ -278,25 +291,8 @@ impl Worker {
         self.entry.live.iter().for_each(|live| live.set_in_flight(0));
         self.entry.update(|status| {
             (status.activity, status.running) = (Activity::Waiting, None);
-            (status.server, status.gpus) = Default::default();
+            (status.server, status.gpus, status.own.in_flight) = Default::default();
         });
-    }
-}
-
-fn observe(entry: &Entry, live: Option<&LivePattern>, event: Event<'_>) {
-    match (event, live) {
-        (Event::Ended(shape, attempt), Some(live)) => live.record(shape, attempt),
-        (Event::InFlight(requests), Some(live)) => live.set_in_flight(requests),
-        (Event::HeldBack, Some(live)) => drop(live.held_back.inc()),
-        (Event::Read((server, gpus)), _) => {
-            let admitted = lock(&entry.devices).admit(gpus, Instant::now());
-            entry.update(|status| (status.server, status.gpus) = (server.clone(), admitted));
-        }
-        (Event::Setup(usage), _) => {
-            entry.setup_tokens.add("prompt", usage.prompt_tokens.into());
-            entry.setup_tokens.add("output", usage.output_tokens.into());
-        }
-        (_, None) => {}
     }
 }
 
