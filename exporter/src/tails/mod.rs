@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use infercanary_model::{Figure, Histogram, Metric, Pattern, run::Run, statistics::median};
 use serde::{Deserialize, Serialize};
 
-use self::usual::{History, Limit, Point};
+use self::usual::{Caution, History, Limit, Point};
 
 const METRICS: [Metric; 2] = [Metric::ServedTtft, Metric::ServedE2e];
 const QUANTILE: f64 = 0.95;
@@ -24,9 +24,14 @@ const FEWEST_BATCHES: usize = 3;
 const RECENT: usize = 12;
 /// Added to each tail, so that the client's own jitter is no rise.
 const JITTER: f32 = 0.001;
-/// The least limits, as logarithms: a quarter for one tail, and a tenth for all of a metric's together.
-const ONE_FLOOR: f32 = 0.223;
-const JOINT_FLOOR: f32 = 0.095;
+/// A target has a dozen tails that could each raise a false alarm: about 4.8 standard deviations, and 40%.
+const ONE: Caution = Caution { spreads: 6.0, floor: 0.336 };
+/// For all of a metric's together: about 3.6 standard deviations, and 16%.
+const JOINT: Caution = Caution { spreads: 4.5, floor: 0.148 };
+
+/// Each deployment is a little fast or slow: by a tenth at most, as its latest rounds show.
+const MOST_LEVEL: f32 = 0.095;
+const LEVEL_ROUNDS: usize = 24;
 
 /// The recent p95 of one metric of one shape.
 #[derive(Clone, Debug, PartialEq)]
@@ -101,7 +106,7 @@ impl Cell {
         if self.recent.len() > RECENT {
             self.recent.pop_back().into_iter().for_each(|oldest| self.history.add(oldest.point));
         }
-        self.rise().into_iter().for_each(|rise| self.limit.learn(rise, ONE_FLOOR));
+        self.rise().into_iter().for_each(|rise| self.limit.learn(rise, ONE));
     }
 
     fn runs(&self) -> u32 {
@@ -118,6 +123,15 @@ impl Cell {
     fn rise(&self) -> Option<f32> {
         self.median(|batch| batch.rise)
     }
+
+    /// Of the batches that lie within a window's number of runs.
+    fn latest_rises(&self) -> impl Iterator<Item = f32> {
+        let within = self.recent.iter().scan(self.open.runs, |runs, batch| {
+            *runs += batch.runs;
+            (*runs <= WINDOW as u32).then_some(batch.rise)
+        });
+        within.flatten()
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -127,11 +141,32 @@ struct OfPattern {
     shapes: BTreeMap<String, BTreeMap<Metric, Cell>>,
 }
 
+/// All of a metric's tails together.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Joint {
+    /// After each run, the newest first.
+    rises: VecDeque<f32>,
+    limit: Limit,
+}
+
+impl Joint {
+    fn add(&mut self, rise: f32, runs_in_a_round: usize) {
+        self.rises.push_front(rise);
+        self.rises.truncate(LEVEL_ROUNDS * runs_in_a_round);
+        self.limit.learn(self.over_level(rise), JOINT);
+    }
+
+    fn over_level(&self, rise: f32) -> f32 {
+        let level = median(self.rises.iter().copied().map(f64::from)).unwrap_or(0.0) as f32;
+        rise - level.clamp(-MOST_LEVEL, MOST_LEVEL)
+    }
+}
+
 /// The tails of one target.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tails {
     patterns: BTreeMap<String, OfPattern>,
-    joint_limits: BTreeMap<Metric, Limit>,
+    joints: BTreeMap<Metric, Joint>,
 }
 
 impl Tails {
@@ -157,7 +192,7 @@ impl Tails {
         }
         for metric in METRICS {
             if let Some(rise) = self.joint_rise(metric) {
-                self.joint_limits.entry(metric).or_default().learn(rise, JOINT_FLOOR);
+                self.joints.entry(metric).or_default().add(rise, self.patterns.len());
             }
         }
     }
@@ -177,20 +212,18 @@ impl Tails {
         })
     }
 
-    /// The mean rise of a metric's tails. One that takes many runs to move weighs less.
+    /// The median rise of all of a metric's batches in the latest rounds. A rare shape's older ones would dilute it.
     fn joint_rise(&self, metric: Metric) -> Option<f32> {
         let cells = self.cells().filter(|cell| cell.2 == metric);
-        let rises = cells.filter_map(|(.., cell)| Some((cell.rise()?, 1.0 / cell.runs() as f32)));
-        let (sum, weights) =
-            rises.fold((0.0, 0.0), |(sum, weights), (rise, weight)| (sum + rise * weight, weights + weight));
-        (weights > 0.0).then(|| sum / weights)
+        let rises = Vec::from_iter(cells.flat_map(|(.., cell)| cell.latest_rises()).map(f64::from));
+        (rises.len() >= WINDOW).then(|| median(rises)).flatten().map(|rise| rise as f32)
     }
 
     pub fn judged(&self) -> Judged {
         let seconds = |tail: f32| (f64::from(tail.exp() - JITTER) * 1e6).round() / 1e6;
         let tail = |(pattern, shape, metric, cell): (&String, &String, Metric, &Cell)| {
             let tail = cell.median(|batch| Some(batch.point.tail))?;
-            let limit = cell.rise().map(|rise| seconds(tail - rise + cell.limit.at_least(ONE_FLOOR)));
+            let limit = cell.rise().map(|rise| seconds(tail - rise + cell.limit.with(ONE)));
             Some(Tail {
                 pattern: pattern.clone(),
                 shape: shape.clone(),
@@ -199,12 +232,15 @@ impl Tails {
                 limit,
             })
         };
-        let joint = |(metric, limit): (&Metric, &Limit)| {
-            Some((*metric, f64::from(self.joint_rise(*metric)? - limit.at_least(JOINT_FLOOR)).exp()))
+        let joint = |(metric, joint): (&Metric, &Joint)| {
+            Some((
+                *metric,
+                f64::from(joint.over_level(self.joint_rise(*metric)?) - joint.limit.with(JOINT)).exp(),
+            ))
         };
         Judged {
             tails: self.cells().filter_map(tail).collect(),
-            joint: self.joint_limits.iter().filter_map(joint).collect(),
+            joint: self.joints.iter().filter_map(joint).collect(),
         }
     }
 }

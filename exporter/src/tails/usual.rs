@@ -67,6 +67,13 @@ impl History {
     }
 }
 
+/// A limit is so many times the mean size of past changes, and at least the floor.
+#[derive(Clone, Copy)]
+pub(super) struct Caution {
+    pub spreads: f32,
+    pub floor: f32,
+}
+
 /// How far a rise, as a logarithm, may go. It follows the rises and falls that the target has shown.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Limit {
@@ -76,24 +83,22 @@ pub(super) struct Limit {
 }
 
 impl Default for Limit {
-    /// At first a tail must be about half as long again.
+    /// It begins wide, as nothing is known of the spread.
     fn default() -> Self {
         Self { spread: 0.09, seen: 24 }
     }
 }
 
 impl Limit {
-    /// About 3.6 standard deviations.
-    const SPREADS: f32 = 4.5;
     const MEMORY: u32 = 1000;
 
-    pub(super) fn at_least(self, floor: f32) -> f32 {
-        floor.max(Self::SPREADS * self.spread)
+    pub(super) fn with(self, caution: Caution) -> f32 {
+        caution.floor.max(caution.spreads * self.spread)
     }
 
     /// An incident or a much faster revision teaches it nothing.
-    pub(super) fn learn(&mut self, rise: f32, floor: f32) {
-        if rise.abs() <= self.at_least(floor) {
+    pub(super) fn learn(&mut self, rise: f32, caution: Caution) {
+        if rise.abs() <= self.with(caution) {
             self.seen = (self.seen + 1).min(Self::MEMORY);
             self.spread += (rise.abs() - self.spread) / self.seen as f32;
         }

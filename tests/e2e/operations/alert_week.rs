@@ -188,7 +188,9 @@ fn a_third_day_is_quiet_and_most_regressions_fire_within_an_hour() {
 fn unequal_days() {
     // These seeds had no part in choosing the rule. Regressions are 17 hours apart, so they meet every hour of the day.
     let halves = std::thread::scope(|scope| {
-        [1, 2].map(|seed| scope.spawn(move || study(seed, 7, 7, 5 * HOUR))).map(|half| half.join().unwrap())
+        [21, 22]
+            .map(|seed| scope.spawn(move || study(seed, 7, 35, 17 * HOUR)))
+            .map(|half| half.join().unwrap())
     });
     let false_alarms = Vec::from_iter(halves.iter().flat_map(|half| &half.false_alarms));
     println!("false alarms by week: {false_alarms:?}");
