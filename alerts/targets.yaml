@@ -31,17 +31,17 @@ groups:
           runbook_url: https://github.com/OWNER/infercanary/blob/main/docs/alerts.md#infercanarytargetdown
 
       # A burst may be dropped, time out or be shed. In calm traffic, nothing excuses an unserved request.
-      - record: target:infercanary_last_run_failed:count
+      - record: pattern:infercanary_last_run_failed:count
         expr: |
-          sum by (target) (
-            (
-              sum by (target, pattern) (infercanary_last_run_requests{outcome="error"})
-              - max by (target, pattern) (infercanary_last_run_shed_requests)
-              and on (target, pattern) infercanary_pattern_burst == 1
-              or sum by (target, pattern) (infercanary_last_run_requests{outcome!="ok"})
-            )
-            and on (target, pattern) infercanary_last_run_valid == 1
+          (
+            sum by (target, pattern) (infercanary_last_run_requests{outcome="error"})
+            - max by (target, pattern) (infercanary_last_run_shed_requests)
+            and on (target, pattern) infercanary_pattern_burst == 1
+            or sum by (target, pattern) (infercanary_last_run_requests{outcome!="ok"})
           )
+          and on (target, pattern) infercanary_last_run_valid == 1
+      - record: target:infercanary_last_run_failed:count
+        expr: sum by (target) (max by (target, pattern) (pattern:infercanary_last_run_failed:count))
       - record: target:infercanary_last_run_failed:ratio
         expr: |
           max by (target) (target:infercanary_last_run_failed:count * (target:infercanary_last_run_failed:count >= bool 3))
@@ -56,6 +56,10 @@ groups:
             and sum by (target) (increase(infercanary_heartbeats_total{result!~"ok|listed|shed"}[10m])) >= 4
             or max by (target) (min_over_time(target:infercanary_last_run_failed:ratio[13m])) > 0.023
             and on (target) target:infercanary_last_run_failed:ratio offset 13m
+            unless max by (target) (
+              changes(infercanary_last_run_sequence[13m])
+              and on (target, pattern) pattern:infercanary_last_run_failed:count > 0
+            ) == 0
           )
           unless on (target) infercanary_target_info{on_demand="true"}
           unless on (target) ALERTS{alertname="InfercanaryTargetDown"}

@@ -2,7 +2,7 @@ rule_files: [../*.yaml]
 group_eval_order: [infercanary-history, infercanary-overview, infercanary-targets, infercanary-canary]
 evaluation_interval: 15s
 tests:
-  - name: a burst that is shed, a single bad round, invalid runs and previews are no incident
+  - name: a burst that is shed, a single bad round however long it stays up, invalid runs and previews are no incident
     interval: 1m
     input_series:
       - {series: 'infercanary_last_run_requests{target="sheds", pattern="burst", outcome="ok"}', values: 40x60}
@@ -14,6 +14,10 @@ tests:
       - {series: 'infercanary_last_run_requests{target="blip", pattern="steady", outcome="ok"}', values: 60x19 20x9 60x30}
       - {series: 'infercanary_last_run_requests{target="blip", pattern="steady", outcome="error"}', values: 0x19 40x9 0x30}
       - {series: 'infercanary_last_run_valid{target="blip", pattern="steady"}', values: 1x60}
+      - {series: 'infercanary_last_run_requests{target="rare", pattern="steady", outcome="ok"}', values: 60x9 20x50}
+      - {series: 'infercanary_last_run_requests{target="rare", pattern="steady", outcome="error"}', values: 0x9 40x50}
+      - {series: 'infercanary_last_run_valid{target="rare", pattern="steady"}', values: 1x60}
+      - {series: 'infercanary_last_run_sequence{target="rare", pattern="steady"}', values: 1x9 2x50}
       - {series: 'infercanary_last_run_requests{target="invalid", pattern="steady", outcome="ok"}', values: 20x60}
       - {series: 'infercanary_last_run_requests{target="invalid", pattern="steady", outcome="error"}', values: 40x60}
       - {series: 'infercanary_last_run_valid{target="invalid", pattern="steady"}', values: 0x60}
@@ -32,6 +36,7 @@ tests:
     input_series:
       - {series: 'infercanary_last_run_requests{target="main", pattern="steady", outcome="ok"}', values: 45x60}
       - {series: 'infercanary_last_run_requests{target="main", pattern="steady", outcome="timeout"}', values: 15x60}
+      - {series: 'infercanary_last_run_sequence{target="main", pattern="steady"}', values: 1x9 2x9 3x9 4x9 5x9 6x10}
       - {series: 'infercanary_last_run_valid{target="main", pattern="steady"}', values: 1x60}
     alert_rule_test:
       - {eval_time: 10m, alertname: InfercanaryDeliveryFalling}

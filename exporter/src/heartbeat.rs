@@ -12,6 +12,8 @@ const FIRST_GUESS: u32 = 64;
 const DOWN_AFTER: u32 = 3;
 /// A server is at work on our traffic if it has served some of it this recently.
 const AT_WORK: Duration = Duration::from_secs(10);
+/// A server is under suspicion for this long after it has failed a request.
+const SUSPECT: Duration = Duration::from_secs(180);
 /// A burst can use up a quota of requests or tokens a minute.
 const QUOTA: Duration = Duration::from_secs(60);
 
@@ -48,10 +50,16 @@ pub struct OwnTraffic {
     /// When a request of a run was last served, and when a burst last had one in flight.
     pub served_at: Option<Duration>,
     pub burst_at: Option<Duration>,
+    /// When a request last failed in a way that no burst excuses.
+    pub failed_at: Option<Duration>,
 }
 
 impl OwnTraffic {
-    pub fn is_being_served(self, now: Duration) -> bool {
+    pub fn all_is_served(self, now: Duration) -> bool {
+        self.is_being_served(now) && self.failed_at.is_none_or(|failed| now >= failed + SUSPECT)
+    }
+
+    fn is_being_served(self, now: Duration) -> bool {
         self.served_at.is_some_and(|served| now < served + AT_WORK)
     }
 
@@ -225,7 +233,8 @@ mod tests {
 
     #[test]
     fn only_a_burst_that_is_being_served_excuses_shedding() {
-        let burst = OwnTraffic { in_flight: 8, served_at: Some(at(100)), burst_at: Some(at(100)) };
+        let burst =
+            OwnTraffic { in_flight: 8, served_at: Some(at(100)), burst_at: Some(at(100)), failed_at: None };
         for (status, now, own, beat) in [
             (503, 101, burst, Beat::Shed),
             (503, 101, OwnTraffic { burst_at: None, ..burst }, Beat::Unavailable),

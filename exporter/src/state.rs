@@ -39,8 +39,10 @@ pub(crate) enum Activity {
 #[derive(Clone, Default)]
 pub(crate) struct Status {
     pub activity: Activity,
-    /// Unknown until the target has been asked.
+    /// By the worker's own requests. Unknown until the target has been asked.
     pub up: Option<bool>,
+    /// The same by its heartbeats.
+    pub has_pulse: Option<bool>,
     /// Why the target cannot be measured.
     pub problem: Option<String>,
     pub running: Option<String>,
@@ -60,6 +62,13 @@ pub(crate) struct Status {
     pub rounds: u64,
     pub budget: Budget,
     pub answers: Arc<Watch>,
+}
+
+impl Status {
+    /// A server may serve one token and fail every real request, or fail long after its last run.
+    pub(crate) fn is_up(&self) -> Option<bool> {
+        self.up.into_iter().chain(self.has_pulse).min()
+    }
 }
 
 pub(crate) struct Entry {
@@ -92,7 +101,9 @@ impl Entry {
                 .cloned()
                 .unwrap_or_else(|| LivePattern::new(&plan.target, pattern, &plan.objectives))
         };
-        let Status { mut last_runs, rounds, budget, answers, tails, .. } =
+        let same_server = before.filter(|before| before.plan.target.url == plan.target.url);
+        let tails = same_server.map(|before| before.status().tails).unwrap_or_default();
+        let Status { mut last_runs, rounds, budget, answers, .. } =
             before.map(Self::status).unwrap_or_default();
         last_runs.retain(|name, run| match run.summary.answers {
             Some(_) => plan.answers.is_some(),
@@ -105,7 +116,7 @@ impl Entry {
                 || Counters::new(Beat::VARIANTS.iter().copied()),
                 |before| before.heartbeats.clone(),
             ),
-            tails: before.map(|before| before.tails.clone()).unwrap_or_default(),
+            tails: same_server.map(|before| before.tails.clone()).unwrap_or_default(),
             cold_starts: Counters::new([false, true]),
             lease_slot: LeaseSlot::default(),
             devices: before.map(|before| before.devices.clone()).unwrap_or_default(),

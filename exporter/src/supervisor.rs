@@ -172,7 +172,7 @@ impl Exporter {
 async fn supervised(entry: Arc<Entry>, work: impl Future<Output = ()>) {
     if AssertUnwindSafe(work).catch_unwind().await.is_err() {
         tracing::error!("{}: its worker has died, which is a bug", entry.plan.target.name);
-        entry.update(|status| (status.is_dead, status.up) = (true, None));
+        entry.update(|status| (status.is_dead, status.up, status.has_pulse) = (true, None, None));
     }
 }
 

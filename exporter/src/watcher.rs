@@ -34,8 +34,8 @@ pub(crate) async fn watch(entry: Arc<Entry>, heartbeat: Heartbeat, phase: f64) {
     loop {
         tokio::select! {
             _ = ticks.tick() => {
-                // A gate's baseline must have no other traffic, and what its runs lose is seen anyway.
-                if !(entry.plan.target.dedicated && entry.update(|status| status.own.is_being_served(now()))) {
+                // A gate's baseline must have no other traffic while nothing is wrong.
+                if !(entry.plan.target.dedicated && entry.update(|status| status.own.all_is_served(now()))) {
                     in_flight.push(ask(pulse.book(now())));
                 }
             }
@@ -57,7 +57,7 @@ fn record(entry: &Entry, pulse: &mut Pulse, ended: &Ended, was_up: &mut bool) {
         .into_iter()
         .for_each(|reply| entry.count_setup(reply.usage));
     let Some(is_up) = pulse.is_up().filter(|_| beat != Beat::Shed) else { return };
-    entry.update(|status| status.up = Some(is_up));
+    entry.update(|status| status.has_pulse = Some(is_up));
     let name = &entry.plan.target.name;
     match (std::mem::replace(was_up, is_up), is_up, attempt) {
         (true, false, Some(attempt)) => tracing::error!("{name}: its heartbeats fail: {}", attempt.detail),

@@ -28,22 +28,22 @@ pub struct Heartbeat {
     target: Target,
     sender: Sender,
     /// The model and the index of the dialect that were last served.
-    known: Mutex<(Option<String>, usize)>,
+    known: Mutex<(Option<String>, Option<usize>)>,
 }
 
 impl Heartbeat {
     pub fn new(target: Target) -> Result<Self, Error> {
         let target = add_headers(target);
-        Ok(Self { sender: Sender::new(&target)?, known: Mutex::new((target.model.clone(), 0)), target })
+        Ok(Self { sender: Sender::new(&target)?, known: Mutex::new((target.model.clone(), None)), target })
     }
 
-    fn known(&self) -> MutexGuard<'_, (Option<String>, usize)> {
+    fn known(&self) -> MutexGuard<'_, (Option<String>, Option<usize>)> {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Asks for one token, of a prompt that no cache of replies has.
     pub async fn complete(&self, timeout: Duration) -> Attempt {
-        let (mut model, first) = self.known().clone();
+        let (mut model, served) = self.known().clone();
         if model.is_none() {
             match monitor::find_model(&self.target).await {
                 Ok(found) => model = found.name,
@@ -59,14 +59,17 @@ impl Heartbeat {
         let negotiator =
             Negotiator { target: &self.target, sender: &self.sender, model: model.as_deref(), timeout };
         let (prompt, mut attempt) = (Prose::new().mark() + "Hi.", Attempt::default());
-        for index in (0..DIALECTS.len()).map(|step| (first + step) % DIALECTS.len()) {
+        for index in (0..DIALECTS.len()).map(|step| (served.unwrap_or(0) + step) % DIALECTS.len()) {
             attempt = negotiator.ask(DIALECTS[index], &prompt, Instant::now()).await;
-            if attempt.ending != Ending::Error(Reason::Rejected) {
-                *self.known() = (model, index);
-                return attempt;
-            }
-            if !matches!(attempt.status, Some(400 | 422)) {
-                break;
+            match attempt.ending {
+                Ending::Error(Reason::Rejected) if matches!(attempt.status, Some(400 | 422)) => {}
+                Ending::Error(Reason::Rejected) => break,
+                // A parser may swallow a lone token. Once one has been served, that is no excuse.
+                Ending::Error(Reason::Incomplete | Reason::Empty) if served.is_none() => {}
+                _ => {
+                    *self.known() = (model, attempt.ending.reply().map(|_| index).or(served));
+                    return attempt;
+                }
             }
         }
         // The key may have been rotated, or the model renamed. One that cannot be read leaves the old one in place.

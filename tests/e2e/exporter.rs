@@ -317,3 +317,29 @@ async fn a_changed_file_is_reloaded_and_a_new_revision_keeps_the_tails() {
         raw_client().get(exporter.url("/metrics")).header("accept-encoding", "gzip").send().await.unwrap();
     assert_eq!(raw.headers()["content-encoding"], "gzip");
 }
+
+#[tokio::test]
+async fn a_dedicated_target_that_fails_real_requests_gets_heartbeats_and_they_do_not_hide_it() {
+    let serves_some = Arc::new(AtomicBool::new(true));
+    let (shared, count) = (serves_some.clone(), AtomicU16::new(0));
+    let mock = Mock::answering(move |request| {
+        let is_lucky = || shared.load(Ordering::Relaxed) && count.fetch_add(1, Ordering::Relaxed) % 3 > 0;
+        if request.body["max_tokens"] == 1 || is_lucky() { request.served() } else { mock::reply(502, "") }
+    })
+    .await;
+    let settings = PATIENT.replace("heartbeat: 0s", "heartbeat: 20ms");
+    let target = format!("targets: [{{name: t, url: '{}', dedicated: true}}]", mock.url);
+    let exporter = Exporter::start(&format!("{settings}{target}\n{}", pattern(10, 50, ""))).await;
+    let more_heartbeats = async || {
+        let before = exporter.sum("heartbeats_total", &[r#""ok""#]).await.unwrap();
+        exporter.until("heartbeats_total", &[r#""ok""#], |count| count > before + 5.0).await;
+    };
+    exporter.runs(1).await;
+    more_heartbeats().await;
+    serves_some.store(false, Ordering::Relaxed);
+    exporter.until("target_up", &[], |up| up == 0.0).await;
+    for _ in 0..3 {
+        more_heartbeats().await;
+        assert_eq!(exporter.sum("target_up", &[]).await, Some(0.0));
+    }
+}

@@ -19,8 +19,8 @@ pub(super) fn add<'a>(families: &mut Families<'a>, entry: &'a Entry, status: &'a
         ("sleeps", truth(target.sleeps.is_some())),
     ];
     number("target_info", "What kind of target this is.", &kind, Some(1.0));
-    let help = "Whether the target works, by its latest heartbeats or its last run.";
-    number("target_up", help, &[], status.up.and_then(one_if));
+    let help = "Whether the target works, by its latest heartbeats and its last run.";
+    number("target_up", help, &[], status.is_up().and_then(one_if));
     let help =
         "The least time between the starts of rounds, given the patterns, the interval and the budget.";
     number("target_round_period_seconds", help, &[], Some(entry.plan.period().as_secs_f64()));

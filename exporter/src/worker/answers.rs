@@ -20,7 +20,7 @@ impl Worker {
             plan.answers.as_ref().is_some_and(|answers| asked.at.elapsed() < answers.interval)
                 && latest.is_none_or(is_same)
         };
-        status.up == Some(true) && !status.last_runs.get(answers::PATTERN).is_some_and(is_fresh)
+        status.is_up() == Some(true) && !status.last_runs.get(answers::PATTERN).is_some_and(is_fresh)
     }
 
     pub(super) async fn answers(&mut self) {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use infercanary_model::Event;
+use infercanary_model::{Ending, Event};
 
 use crate::{live::LivePattern, lock, now, state::Entry};
 
@@ -10,9 +10,12 @@ pub(super) fn observe(entry: &Entry, live: Option<&LivePattern>, event: Event<'_
     match (event, live) {
         (Event::Ended(shape, attempt), Some(live)) => {
             live.record(shape, attempt);
-            if attempt.ending.reply().is_some() {
-                entry.update(|status| status.own.served_at = Some(now()));
-            }
+            entry.update(|status| match attempt.ending {
+                Ending::Ok(_) => status.own.served_at = Some(now()),
+                Ending::Dropped => {}
+                _ if live.is_burst && (attempt.was_shed() || attempt.ending == Ending::Timeout) => {}
+                _ => status.own.failed_at = Some(now()),
+            });
         }
         (Event::InFlight(requests), Some(live)) => {
             live.set_in_flight(requests);

@@ -86,6 +86,7 @@ fn rounds(
                     in_flight,
                     served_at: served_at.or(before.served_at),
                     burst_at: burst_at.or(before.burst_at),
+                    failed_at: None,
                 };
             }
             second += took;

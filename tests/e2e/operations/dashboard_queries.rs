@@ -7,6 +7,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use infercanary_sim::Faults;
 use serde_json::Value;
 
 use super::{dashboards, list, output, prompt_rules, rules};
@@ -126,6 +127,16 @@ async fn every_query_and_rule_has_data_on_prometheus_2_and_3_with_and_without_na
         has_data(store, r#"infercanary_last_run_info{revision="one"} offset 3s"#, true, start).await;
         assert_eq!(store.query("infercanary_tpot_seconds_bucket").await.is_empty(), *native);
     }
+    // A longer tail, so that there is an alert to show.
+    exporter.until("tail_limit_seconds", &["main"], |_| true).await;
+    let request_stall = Duration::from_millis(500);
+    main.set_faults(Faults {
+        error_share: 0.05,
+        request_stall_share: 0.5,
+        request_stall,
+        ..Faults::default()
+    })
+    .unwrap();
     exporter.desk.write("c.yaml", &config(&main.url(), &other.url(), "two"));
     client().post(exporter.url("/-/reload")).send().await.unwrap().error_for_status().unwrap();
 
