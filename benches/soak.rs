@@ -41,7 +41,7 @@ async fn main() {
     // A reload that changes `other` cuts its run short. `main` stays as it is, so its counts can be compared.
     let config = |turn: usize| {
         format!(
-            "max_lag: 10s\nscrape_interval: 1s
+            "max_lag: 10s\nscrape_interval: 1s\nanswers: false
 patterns: [{{name: p, stages: [{{duration: 20s, rate: 100}}], max_in_flight: 128, shapes: [{{name: s, prompt_tokens: 256, output_tokens: 16}}]}}]
 targets:
   - {{name: main, url: '{}', dedicated: true, interval: 21s}}
@@ -78,7 +78,9 @@ targets:
     let agree = async || {
         let count = async |name, label| exporter.sum(name, &["target=\"main\"", label]).await.unwrap() as u64;
         let served = count("requests_total", "\"ok\"").await + count("setup_tokens_total", "output").await;
-        let (ours, stats) = ([served, count("errors_total", "stream_error").await], server.stats());
+        let broken =
+            count("errors_total", "stream_error").await + count("heartbeats_total", "stream_error").await;
+        let (ours, stats) = ([served, broken], server.stats());
         let theirs = [stats.finished_length + stats.finished_stop, stats.finished_error];
         if ours == theirs {
             Ok((ours, count("requests_total", "").await))
